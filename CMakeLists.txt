@@ -1,0 +1,67 @@
+cmake_minimum_required(VERSION 3.25)
+project(cuprit VERSION 0.1.0 LANGUAGES CXX)
+
+option(CUPRIT_TESTS "Build the unit tests and the end-to-end tests' fixtures" OFF)
+option(CUPRIT_SANITIZE "Build only the unit tests, under ASan and UBSan" OFF)
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  message(FATAL_ERROR "cuprit runs on x86-64 Linux")
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffunction-sections -fdata-sections
+                    -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
+include_directories(src)
+if(CUPRIT_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+include(cmake/dependencies.cmake)
+
+add_library(binary STATIC src/binary/fatbin.cpp src/binary/loaded.cpp)
+target_link_libraries(binary PUBLIC ${CMAKE_DL_LIBS})
+
+add_library(record STATIC src/record/cards.cpp src/record/host_memory.cpp src/record/ledger.cpp)
+
+file(GLOB analysis_sources CONFIGURE_DEPENDS src/cause/*.cpp src/render/*.cpp)
+add_library(analysis STATIC src/record/job.cpp src/record/recording.cpp ${analysis_sources})
+target_link_libraries(analysis PUBLIC record libraries)
+target_precompile_headers(analysis PRIVATE <fmt/format.h> <nlohmann/json.hpp> <filesystem>)
+
+if(NOT CUPRIT_SANITIZE)
+  include(cmake/in_job.cmake)
+
+  file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+  add_executable(cuprit ${cli_sources})
+  target_compile_definitions(cuprit PRIVATE CUPRIT_VERSION="${PROJECT_VERSION}")
+  target_link_libraries(cuprit PRIVATE analysis ${CMAKE_DL_LIBS})
+  target_link_options(cuprit PRIVATE -static-libstdc++ -static-libgcc -Wl,--gc-sections)
+
+  # The command finds the rest at ../lib/cuprit, in a prefix and in a wheel's environment alike.
+  if(SKBUILD)
+    set(bin_folder ${SKBUILD_SCRIPTS_DIR})
+    set(lib_folder ${SKBUILD_DATA_DIR}/lib/cuprit)
+  else()
+    set(bin_folder bin)
+    set(lib_folder lib/cuprit)
+  endif()
+  install(TARGETS cuprit DESTINATION ${bin_folder})
+  install(TARGETS cuprit_record cuprit_guard cuprit_virtual cuprit_virtual_nvml DESTINATION ${lib_folder})
+  install(DIRECTORY src/hook/_cuprit_hook DESTINATION ${lib_folder} PATTERN __pycache__ EXCLUDE)
+  install(DIRECTORY src/adapter src/binary DESTINATION ${lib_folder}/src PATTERN fatbin.* EXCLUDE)
+  install(FILES src/record/format.h src/record/insert_only_map.h src/record/mailbox.h src/record/recorder.h
+          DESTINATION ${lib_folder}/src/record)
+  install(FILES src/guard/api.h DESTINATION ${lib_folder}/src/guard)
+  install(FILES src/virtual/control.h DESTINATION ${lib_folder}/src/virtual)
+endif()
+
+if(CUPRIT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,182 @@
+#include "adapter/values/compute.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/record_function.h>
+
+#include "adapter/values/aliases.h"
+#include "virtual/control.h"
+
+namespace cuprit::adapter {
+namespace {
+
+// The CPU's work is a detail of the device: autograd, autocast, modes and profilers must not see it.
+struct BelowEverything {
+  c10::impl::ForceDispatchKeyGuard keys{
+      c10::DispatchKeySet(c10::DispatchKey::BackendSelect),
+      c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::default_excluded_set};
+  at::DisableRecordFunctionGuard unprofiled;
+};
+
+bool is_written(const c10::Argument& argument) {
+  // Batch normalisation's schemas do not declare that it updates these.
+  return (argument.alias_info() != nullptr && argument.alias_info()->isWrite()) ||
+         argument.name().starts_with("running_");
+}
+
+void require_host_memory(const void* address, std::size_t bytes) {
+  TORCH_CHECK(cuprit_virtual_host_has_room(address, bytes),
+              "cuprit: the virtual GPU keeps this job's tensors in host memory, "
+              "and the host has no room for ",
+              bytes >> 20U, " MiB more. `cuprit plan` sizes a job without computing its values.");
+}
+
+class Computation {
+ public:
+  Computation(const c10::OperatorHandle& op, const Recipe& recipe, const std::vector<c10::IValue>& inputs,
+              std::span<c10::IValue> results, std::uint64_t seed)
+      : op_(op), recipe_(recipe), inputs_(inputs), results_(results), seed_(seed) {}
+
+  void run(bool widen_everything) {
+    torch::jit::Stack stack = cpu_arguments(widen_everything);
+    // Values that the CPU cannot write in place exist twice for a moment.
+    reserve_host_memory(recipe_.into && !widened_ ? 1 : 2);
+    if (recipe_.twin != nullptr) {
+      TwinCall call{{op_.schema(), stack}, outputs(), generator_};
+      const std::vector<at::Tensor> values = recipe_.twin(call);
+      stack.assign(values.begin(), values.end());
+    } else if (recipe_.into && !widened_) {
+      for (const c10::IValue& result : results_) stack.push_back(aliases_.of(result));
+      recipe_.into->redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
+    } else {
+      op_.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
+    }
+    for (const auto& [narrow, wide] : written_back_) narrow.copy_(wide);
+    store_results(stack);
+  }
+
+ private:
+  torch::jit::Stack cpu_arguments(bool widen_everything) {
+    if (recipe_.random) generator_ = at::detail::createCPUGenerator(seed_);
+    torch::jit::Stack stack;
+    stack.reserve(inputs_.size() + results_.size());
+    for (std::size_t index = 0; index < inputs_.size(); ++index) {
+      const c10::Argument& argument = op_.schema().arguments()[index];
+      if (recipe_.random && argument.name() == "generator") {
+        stack.emplace_back(generator_);
+      } else if (argument.is_out() && inputs_[index].isTensor() &&
+                 op_.hasTag(at::Tag::dynamic_output_shape)) {
+        stack.emplace_back(
+            at::empty({0}, inputs_[index].toTensor().scalar_type()));  // only the CPU knows its size
+      } else {
+        stack.push_back(aliases_.of(inputs_[index]));
+      }
+      if (widen_everything || recipe_.widens_half)
+        stack.back() = widened(stack.back(), is_written(argument), widen_everything);
+    }
+    return stack;
+  }
+
+  c10::IValue widened(const c10::IValue& value, bool written, bool everything) {
+    return map_tensors(value, [&](const at::Tensor& tensor) {
+      const c10::ScalarType type = tensor.scalar_type();
+      if (type != at::kHalf && type != at::kComplexHalf &&
+          (type != at::kBFloat16 || !(everything || recipe_.widens_bfloat16)))
+        return tensor;
+      widened_ = true;
+      at::Tensor wide = tensor.to(type == at::kComplexHalf ? at::kComplexFloat : at::kFloat);
+      if (written) written_back_.emplace_back(tensor, wide);
+      return wide;
+    });
+  }
+
+  void reserve_host_memory(int copies) const {
+    const auto reserve = [](const at::Tensor& tensor) {
+      if (tensor.is_cuda())
+        require_host_memory(tensor.const_data_ptr(), std::min(tensor.nbytes(), tensor.storage().nbytes()));
+    };
+    for (std::size_t index = 0; index < inputs_.size(); ++index) {
+      if (is_written(op_.schema().arguments()[index])) for_each_tensor(inputs_[index], reserve);
+    }
+    std::size_t fresh_bytes = 0;
+    for (std::size_t index = 0; index < results_.size(); ++index) {
+      if (op_.schema().returns()[index].alias_info() != nullptr) continue;
+      for_each_tensor(results_[index], reserve);
+      for_each_tensor(results_[index], [&](const at::Tensor& tensor) { fresh_bytes += tensor.nbytes(); });
+    }
+    if (copies > 1 && fresh_bytes != 0) require_host_memory(nullptr, fresh_bytes);
+  }
+
+  std::vector<at::Tensor> outputs() {
+    std::vector<at::Tensor> tensors;
+    for (const c10::IValue& result : results_) {
+      if (result.isTensor()) tensors.push_back(aliases_.of(result.toTensor()));
+      if (result.isTensorList())
+        for_each_tensor(result, [&](const at::Tensor& item) { tensors.push_back(aliases_.of(item)); });
+      if (!result.isTensor() && !result.isTensorList()) tensors.emplace_back();
+    }
+    return tensors;
+  }
+
+  void store_results(const torch::jit::Stack& values) {
+    for (std::size_t index = 0; index < std::min(values.size(), results_.size()); ++index) {
+      c10::IValue& result = results_[index];
+      if (result.isTensor() && values[index].isTensor()) {
+        store(values[index].toTensor(), result.toTensor());
+      } else if (result.isTensorList() && values[index].isTensorList()) {
+        const auto items = values[index].toListRef();
+        for (std::size_t item = 0; item < items.size(); ++item)
+          store(items[item].toTensor(), result.toListRef().at(item).toTensor());
+      } else if (recipe_.twin == nullptr && !result.isTensor()) {
+        result = values[index];
+      }
+    }
+  }
+
+  void store(const at::Tensor& value, const at::Tensor& result) {
+    if (!value.defined() || !result.defined()) return;
+    if (value.sizes() != result.sizes()) {
+      // A size that depends on values, or a buffer that the CPU's backward pass wants in its own shape.
+      result.resize_(value.sizes());
+    } else if (value.const_data_ptr() == result.const_data_ptr() && value.strides() == result.strides()) {
+      return;
+    }
+    Aliases().of(result).copy_(value);
+  }
+
+  const c10::OperatorHandle& op_;
+  const Recipe& recipe_;
+  const std::vector<c10::IValue>& inputs_;
+  std::span<c10::IValue> results_;
+  std::uint64_t seed_;
+  Aliases aliases_;
+  std::optional<at::Generator> generator_;
+  bool widened_ = false;
+  std::vector<std::pair<at::Tensor, at::Tensor>> written_back_;
+};
+
+bool lacks_reduced_precision(const c10::Error& error) {
+  const std::string_view message = error.what_without_backtrace();
+  const auto mentions = [&](std::string_view part) { return message.find(part) != std::string_view::npos; };
+  return mentions("Half") || mentions("BFloat16");
+}
+
+}  // namespace
+
+void compute(const c10::OperatorHandle& op, const Recipe& recipe, const std::vector<c10::IValue>& inputs,
+             std::span<c10::IValue> results, std::uint64_t seed) {
+  const BelowEverything scope;
+  try {
+    Computation(op, recipe, inputs, results, seed).run(false);
+  } catch (const c10::Error& error) {
+    // A kernel refuses a type before it writes anything.
+    if (!lacks_reduced_precision(error)) throw;
+    Computation(op, recipe, inputs, results, seed).run(true);
+  }
+}
+
+std::int64_t nonzero_count(const at::Tensor& on_device) {
+  const BelowEverything scope;
+  return at::count_nonzero(Aliases().of(on_device), std::nullopt).item<std::int64_t>();
+}
+
+}  // namespace cuprit::adapter

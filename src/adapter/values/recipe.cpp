@@ -1,0 +1,105 @@
+#include "adapter/values/recipe.h"
+
+#include <algorithm>
+#include <initializer_list>
+
+namespace cuprit::adapter {
+namespace {
+
+using c10::DispatchKey;
+
+bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+bool contains(std::string_view name, std::string_view part) {
+  return name.find(part) != std::string_view::npos;
+}
+
+bool returns_view(const c10::FunctionSchema& schema) {
+  return std::ranges::any_of(schema.returns(), [](const auto& result) {
+    return result.alias_info() && !result.alias_info()->isWrite();
+  });
+}
+
+// They allocate, or describe memory, and any copying that they do is a real cudaMemcpy.
+bool manages_memory(std::string_view name) {
+  return is_one_of(name, {"empty", "empty_strided", "_efficientzerotensor", "resize_", "set_",
+                          "record_stream", "is_pinned", "_pin_memory", "is_set_to", "_fused_sdp_choice",
+                          "_use_cudnn_ctc_loss", "_use_miopen_ctc_loss"});
+}
+
+// Composites that launch kernels themselves, or choose among operators that only CUDA has.
+bool computes_directly(std::string_view name) {
+  return is_one_of(name, {"copy_", "convolution", "_convolution", "convolution_backward"});
+}
+
+Twin twin_of(std::string_view name) {
+  static const Twins twins = [] {
+    Twins all = layer_twins();
+    all.merge(attention_twins());
+    all.merge(recurrent_twins());
+    return all;
+  }();
+  const auto found = twins.find(name);
+  return found != twins.end() ? found->second : nullptr;
+}
+
+// Only for structured operators, whose forms share one function for the shapes and one for the values.
+std::optional<c10::OperatorHandle> out_form(const c10::OperatorHandle& op) {
+  static const auto by_name = [] {
+    std::multimap<std::string, c10::OperatorHandle> all;
+    for (const auto& other : find_operators([](const auto& name) { return !name.overload_name.empty(); })) {
+      if (other.hasKernelForDispatchKey(DispatchKey::CPU)) all.emplace(other.operator_name().name, other);
+    }
+    return all;
+  }();
+  if (op.schema().is_mutable() ||
+      !op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutogradNonFunctional))
+    return std::nullopt;
+  const auto& inputs = op.schema().arguments();
+  const auto same = [](const auto& one, const auto& other) {
+    return one.name() == other.name() && *one.type() == *other.type();
+  };
+  for (auto [entry, end] = by_name.equal_range(op.operator_name().name); entry != end; ++entry) {
+    const auto& all = entry->second.schema().arguments();
+    if (all.size() == inputs.size() + op.schema().returns().size() &&
+        std::equal(inputs.begin(), inputs.end(), all.begin(), same) &&
+        std::all_of(all.begin() + static_cast<std::ptrdiff_t>(inputs.size()), all.end(),
+                    [](const auto& one) { return one.is_out(); })) {
+      return entry->second;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Recipe> recipe_for(const c10::OperatorHandle& op) {
+  const std::string_view name = base_name(op.operator_name());
+  const bool launches = op.hasKernelForDispatchKey(DispatchKey::CUDA) ||
+                        (computes_directly(name) && op.operator_name().overload_name.empty());
+  if (!launches || manages_memory(name) || returns_view(op.schema())) return std::nullopt;
+
+  Recipe recipe;
+  recipe.twin = twin_of(name);
+  recipe.available = recipe.twin != nullptr || op.hasComputedKernelForDispatchKey(DispatchKey::CPU);
+  if (recipe.twin == nullptr) recipe.into = out_form(op);
+  recipe.random = op.hasTag(at::Tag::nondeterministic_seeded) ||
+                  std::ranges::any_of(op.schema().arguments(),
+                                      [](const auto& argument) { return argument.name() == "generator"; });
+  // CUDA keeps their statistics in single precision, which the CPU's kernels for reduced precision would
+  // refuse.
+  recipe.widens_bfloat16 = contains(name, "layer_norm") || contains(name, "batch_norm") ||
+                           contains(name, "rms_norm") || contains(name, "_weight_norm") ||
+                           contains(name, "_attention");
+  // Most CPUs have no half-precision arithmetic, and emulate these very slowly.
+  recipe.widens_half = recipe.widens_bfloat16 || contains(name, "convolution") ||
+                       is_one_of(name, {"mm", "addmm", "bmm", "baddbmm"});
+  recipe.counts_nonzero = name == "nonzero";
+  recipe.reads_back = is_one_of(name, {"bincount", "repeat_interleave"});
+  recipe.is_copy = name == "copy_";
+  return recipe;
+}
+
+}  // namespace cuprit::adapter

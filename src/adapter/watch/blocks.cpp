@@ -1,0 +1,148 @@
+#include "adapter/watch/blocks.h"
+
+#include <c10/core/Allocator.h>
+#include <c10/util/flat_hash_map.h>
+#include <pthread.h>
+
+#include <mutex>
+#include <stdexcept>
+#include <vector>
+
+#include "adapter/operators.h"
+#include "adapter/watch/holders.h"
+#include "adapter/watch/redirect.h"
+#include "adapter/watch/shapes.h"
+#include "adapter/watch/sites.h"
+#include "guard/api.h"
+
+namespace cuprit::adapter {
+namespace {
+
+// Blocks stay in place and their slots are reused, so that an allocation moves little memory.
+struct DeviceBlocks {
+  std::mutex mutex;
+  ska::flat_hash_map<const void*, std::uint32_t> slot_of;
+  std::vector<Block> slots;
+  std::vector<std::uint32_t> free_slots;
+  std::uint64_t allocations = 0;
+
+  Block& add(const void* address) {
+    if (free_slots.empty()) {
+      free_slots.push_back(slots.size());
+      slots.emplace_back();
+    }
+    const std::uint32_t slot = slot_of[address] = free_slots.back();
+    free_slots.pop_back();
+    return slots[slot];
+  }
+
+  void remove(const void* address) {
+    const auto found = slot_of.find(address);
+    if (found == slot_of.end()) return;
+    free_slots.push_back(found->second);
+    slot_of.erase(found);
+  }
+};
+
+// Null in a forked child, which may free the tensors that it inherited but cannot use CUDA.
+DeviceBlocks* device_blocks = nullptr;
+record::Process* watched_process = nullptr;
+
+DeviceBlocks* blocks_of(int device) {
+  return device_blocks != nullptr && device >= 0 && device < record::kMaxDevices ? &device_blocks[device]
+                                                                                 : nullptr;
+}
+
+void track(DeviceBlocks& blocks, const void* address, std::int64_t bytes) {
+  if (bytes < 0) {
+    const std::lock_guard lock(blocks.mutex);
+    blocks.remove(address);
+    return;
+  }
+  const Whereabouts here = whereabouts();
+  const std::lock_guard lock(blocks.mutex);
+  Block& block = blocks.add(address);
+  block.bytes = bytes;
+  block.serial = ++blocks.allocations;
+  block.site = here.site;
+  block.modules = here.modules;
+  block.kind =
+      here.for_graph && here.site.in_backward == 0 ? record::Kind::kActivation : record::Kind::kTemporary;
+  block.held_by_python = false;
+  block.broadcast = is_broadcast(bytes);
+  take_shape(bytes, block.shape);
+}
+
+// The allocator calls these two for PyTorch's profiler, under its own lock. Unlike its trace hook they give
+// the exact block sizes and totals, and nothing has to be built to call them.
+void observe_block(void* address, std::int64_t bytes, std::size_t allocated, std::size_t reserved,
+                   c10::Device device) {
+  c10::reportMemoryUsageToProfiler(address, bytes, allocated, reserved, device);
+  DeviceBlocks* blocks = device.is_cuda() ? blocks_of(device.index()) : nullptr;
+  if (blocks == nullptr) return;
+  watched_process->devices[device.index()].allocated.set(static_cast<std::int64_t>(allocated));
+  watched_process->devices[device.index()].reserved.set(static_cast<std::int64_t>(reserved));
+  try {
+    track(*blocks, address, bytes);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the block goes unattributed
+  }
+}
+
+void observe_out_of_memory(std::int64_t bytes, std::size_t allocated, std::size_t reserved,
+                           c10::Device device) {
+  c10::reportOutOfMemoryToProfiler(bytes, allocated, reserved, device);
+  if (!device.is_cuda() || blocks_of(device.index()) == nullptr) return;
+  watched_process->devices[device.index()].reserved.set(static_cast<std::int64_t>(reserved));
+  cuprit_guard_out_of_memory(device.index(), bytes, "PyTorch's allocator");
+  record::OutOfMemory& failure = watched_process->out_of_memory;
+  take_shape(bytes, failure.shape);
+  failure.operand_count = is_broadcast(bytes) ? describe_operands(failure.operands) : 0;
+}
+
+}  // namespace
+
+void watch_blocks() {
+  watched_process = cuprit_process();
+  device_blocks = new DeviceBlocks[record::kMaxDevices];
+  pthread_atfork(nullptr, nullptr, [] { device_blocks = nullptr; });
+  if (redirect_calls("libc10_cuda", {{c10::reportMemoryUsageToProfiler, observe_block},
+                                     {c10::reportOutOfMemoryToProfiler, observe_out_of_memory}}) < 2) {
+    throw std::runtime_error("this PyTorch's allocator does not report to the profiler");
+  }
+}
+
+}  // namespace cuprit::adapter
+
+// After an out-of-memory error the start-up hook says what Python holds, block by block...
+CUPRIT_EXPORT void cuprit_watch_label(int device, const void* address, int kind) {
+  using namespace cuprit;
+  adapter::DeviceBlocks* blocks = adapter::blocks_of(device);
+  if (blocks == nullptr) return;
+  const std::lock_guard lock(blocks->mutex);
+  const auto found = blocks->slot_of.find(address);
+  if (found == blocks->slot_of.end()) return;
+  adapter::Block& block = blocks->slots[found->second];
+  block.held_by_python = true;
+  // Kinds are ordered by how much they say: a parameter stays one though a plain view of it is found too.
+  block.kind = std::min(block.kind, static_cast<record::Kind>(kind));
+}
+
+// ...and then has the holders written to the recording.
+CUPRIT_EXPORT void cuprit_watch_describe(int device, std::int64_t allowed, std::int64_t largest_cached_block,
+                                         bool expandable) {
+  using namespace cuprit;
+  adapter::DeviceBlocks* blocks = adapter::blocks_of(device);
+  if (blocks == nullptr) return;
+  adapter::failure_of([&] {
+    const std::lock_guard lock(blocks->mutex);
+    std::vector<const adapter::Block*> live;
+    live.reserve(blocks->slot_of.size());
+    for (const auto& entry : blocks->slot_of) live.push_back(&blocks->slots[entry.second]);
+    record::OutOfMemory& failure = adapter::watched_process->out_of_memory;
+    failure.allowed = allowed < failure.capacity ? allowed : 0;
+    failure.largest_cached_block = largest_cached_block;
+    failure.expandable_segments = expandable ? 1 : 0;
+    adapter::summarize_holders(std::move(live), failure);
+    failure.detailed = 1;
+  });
+}

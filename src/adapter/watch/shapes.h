@@ -1,0 +1,21 @@
+// The shape of the tensor that this thread is allocating, which the allocator itself is never told.
+#pragma once
+
+#include <cstdint>
+
+#include "record/format.h"
+
+namespace cuprit::adapter {
+
+void watch_shapes();
+
+// `bytes` is what the allocator was asked for or gave. The type is 0 if they are not for a tensor.
+void take_shape(std::int64_t bytes, record::Shape& out);
+
+// Whether the bytes are for a large elementwise result that is several times larger than any of its inputs.
+bool is_broadcast(std::int64_t bytes);
+
+// The inputs of that operator.
+std::uint32_t describe_operands(record::Shape (&out)[record::kMaxOperands]);
+
+}  // namespace cuprit::adapter

@@ -1,0 +1,99 @@
+// Explains a kernel that never started.
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "cause/rules.h"
+#include "cause/wording.h"
+#include "record/cuda_errors.h"
+#include "record/launch_limits.h"
+
+namespace cuprit::cause {
+namespace {
+
+constexpr int kNoKernelImage = 209;
+constexpr int kUnsupportedPtx = 222;
+constexpr int kOutOfResources = 701;
+constexpr int kNotSupported = 801;
+
+Finding explain(const LaunchFailure& failure, const ProcessEvidence& process) {
+  const record::Launch& shape = failure.launch.shape;
+  const std::string kernel = kernel_text(failure.launch.kernel);
+  const bool own = failure.launch.library.empty();
+  const auto finding = [&](const char* cause, const std::string& reason, const char* remedy) {
+    return Finding{.cause = cause,
+                   .summary = fmt::format("{} did not start: {}", kernel, reason),
+                   .place = failure.launch.place,
+                   .evidence = {launch_text(failure.launch),
+                                fmt::format("CUDA's error: {}", record::cuda_error(failure.code).text)},
+                   .remedies = {remedy}};
+  };
+  if (failure.code == kNoKernelImage) {
+    return finding(
+        "arch-unsupported",
+        fmt::format("{} has no code for the {}", own ? "this PyTorch" : failure.launch.library,
+                    process.devices.empty() ? "card" : process.devices.front().product),
+        own ? "install a PyTorch whose torch.cuda.get_arch_list() covers this card's compute capability"
+            : "rebuild the extension with this card's compute capability in TORCH_CUDA_ARCH_LIST");
+  }
+  if (failure.code == kUnsupportedPtx) {
+    return finding("driver-too-old", "its PTX is newer than the driver",
+                   "update the driver, or rebuild with an older CUDA toolkit");
+  }
+  switch (record::judge_launch(shape)) {
+    case record::LaunchShape::kEmpty:
+      return finding("empty-launch",
+                     fmt::format("its grid ({}) or block ({}) is empty", fmt::join(shape.grid, ", "),
+                                 fmt::join(shape.block, ", ")),
+                     "an input is probably empty: skip the call when it is, or find out why it is");
+    case record::LaunchShape::kGridTooLarge:
+      return finding("int32-overflow",
+                     fmt::format("its grid ({}) is over the limit of ({})", fmt::join(shape.grid, ", "),
+                                 fmt::join(record::kMaxGrid, ", ")),
+                     "call it on smaller pieces of the input, such as part of the batch");
+    case record::LaunchShape::kBlockTooLarge:
+      return finding("kernel-bug",
+                     fmt::format("its block ({}) is over the limit of {} threads, or of ({})",
+                                 fmt::join(shape.block, ", "), record::kMaxThreadsPerBlock,
+                                 fmt::join(record::kMaxBlock, ", ")),
+                     "cap the block's size, and loop inside the kernel");
+    case record::LaunchShape::kValid: break;
+  }
+  if (shape.shared_bytes > record::kDefaultSharedBytes) {
+    return finding(
+        "kernel-bug", fmt::format("it asks for {} of shared memory", size_text(shape.shared_bytes)),
+        "use less, or opt in with cudaFuncAttributeMaxDynamicSharedMemorySize, up to the card's limit");
+  }
+  return finding("kernel-bug", record::cuda_error(failure.code).text,
+                 failure.code == kOutOfResources
+                     ? "use fewer threads per block: together they need more registers than there are"
+                     : "check the launch's stream, device and arguments");
+}
+
+}  // namespace
+
+void explain_failed_launches(const Evidence& evidence, const ProcessEvidence& process, Findings& out) {
+  for (const LaunchFailure& failure : process.launch_failures) {
+    const bool graph = failure.launch.library == "a CUDA graph";
+    if (graph || (failure.code == kNotSupported && !process.unsupported.empty())) continue;
+    Finding finding = explain(failure, process);
+    const Exception* raised = process.exception_with(record::cuda_error(failure.code).text);
+    if (raised != nullptr && raised->place.where != finding.place.where) {
+      finding.evidence.push_back(
+          fmt::format("nothing checked the launch, so the error surfaced at {}", place_text(raised->place)));
+    }
+    if (!finding.place.where && raised != nullptr && failure.launch.library.empty())
+      finding.place = raised->place;
+    if (failure.count > 1)
+      finding.evidence.push_back(fmt::format("{} launches failed in all", count_text(failure.count)));
+    // The job may have seen the error and taken another path.
+    if (raised == nullptr && (!evidence.job.failed() || !process.exceptions.empty())) {
+      finding.severity = Severity::kWarning;
+      finding.evidence.emplace_back(
+          "the job went on; unless it handled the error, this kernel's output was never written");
+    }
+    out.push_back(std::move(finding));
+  }
+}
+
+}  // namespace cuprit::cause

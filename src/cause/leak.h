@@ -1,0 +1,21 @@
+// Recognises allocations that pile up.
+#pragma once
+
+#include <optional>
+
+#include "cause/evidence.h"
+
+namespace cuprit::cause {
+
+struct Leak {
+  const Holder* largest = nullptr;
+  std::int64_t bytes = 0;       // kept from rounds that are over
+  std::int64_t with_graph = 0;  // of those, the bytes that autograd holds
+  std::uint32_t rounds = 0;
+  bool counted_in_steps = false;  // optimizer steps; otherwise repetitions of a line
+};
+
+// Only a pile that is a real share of the memory, and without which the request would have fitted.
+std::optional<Leak> find_leak(const MemoryFailure& failure);
+
+}  // namespace cuprit::cause

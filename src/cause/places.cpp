@@ -1,0 +1,43 @@
+#include "cause/places.h"
+
+#include <algorithm>
+
+#include "cause/wording.h"
+
+namespace cuprit::cause {
+namespace {
+
+// Python itself, PyTorch, and the code that they generate.
+bool is_machinery(const record::Location& frame) {
+  if (frame.file.starts_with('<'))
+    return frame.file != "<string>" && frame.file != "<stdin>" && !frame.file.starts_with("<ipython");
+  const bool installed = contains_any(frame.file, {"-packages/"});
+  return (!installed && contains_any(frame.file, {"/lib/python3.", "/lib64/python3."})) ||
+         contains_any(frame.file, {"-packages/torch/", "/torch/nn/", "/torch/autograd/", "/torch/optim/",
+                                   "/torch/_tensor.py", "/torchinductor_", "/_cuprit_hook/"});
+}
+
+bool is_users(const record::Location& frame) {
+  // A console script only starts an installed program.
+  const bool console_script = contains_any(frame.file, {"/bin/"}) && !frame.file.ends_with(".py");
+  return !is_machinery(frame) && !console_script &&
+         !contains_any(frame.file, {"/site-packages/", "/dist-packages/"});
+}
+
+}  // namespace
+
+Place place_of(const std::vector<record::Location>& stack, const std::string& folder) {
+  Place place;
+  if (!stack.empty() && stack.front().file.ends_with("torch/nn/functional.py"))
+    place.torch_function = stack.front().function;
+  auto frame = std::ranges::find_if(stack, is_users);
+  if (frame == stack.end()) frame = std::ranges::find_if_not(stack, is_machinery);
+  if (frame == stack.end()) return place;
+  place.where = *frame;
+  const auto path = std::filesystem::path(frame->file).lexically_normal();
+  const auto relative = path.lexically_relative(folder);
+  place.where->file = relative.empty() || *relative.begin() == ".." ? path : relative;
+  return place;
+}
+
+}  // namespace cuprit::cause

@@ -1,0 +1,69 @@
+#include "cli/job_environment.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <vector>
+
+#include "record/ledger.h"
+#include "record/settings.h"
+
+namespace cuprit::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// By path, because launchers close inherited descriptors.
+std::string path_of(int descriptor) { return fmt::format("/proc/{}/fd/{}", getpid(), descriptor); }
+
+std::string preload_list(const record::Job& job, const fs::path& libraries) {
+  // In order of precedence: the guard forwards to the virtual GPU.
+  std::vector<const char*> names{"libcuprit_record.so"};
+  if (job.guarded) names.push_back("libcuprit_guard.so");
+  if (!job.virtual_card.empty())
+    names.insert(names.end(), {"libcuprit_virtual.so", "libcuprit_virtual_nvml.so"});
+  // LD_PRELOAD has no way to quote these characters.
+  const bool needs_alias = libraries.string().find_first_of(" :$") != std::string::npos;
+  const fs::path folder =
+      needs_alias ? fs::path(path_of(open(libraries.c_str(), O_PATH | O_CLOEXEC))) : libraries;
+
+  const char* existing = std::getenv("LD_PRELOAD");
+  std::string list = existing != nullptr ? existing : "";
+  for (const char* name : names) {
+    if (!fs::exists(libraries / name))
+      throw std::runtime_error(fmt::format("{} is missing; reinstall cuprit", (libraries / name).string()));
+    list += (list.empty() ? "" : ":") + (folder / name).string();
+  }
+  return list;
+}
+
+}  // namespace
+
+JobEnvironment::JobEnvironment(const record::Job& job, const fs::path& recording)
+    : mailboxes_(share_memory(record::kMailboxesVariable,
+                              std::size_t{record::kMailboxPageSize} * record::kMaxProcesses)) {
+  const fs::path libraries = fs::canonical("/proc/self/exe").parent_path().parent_path() / "lib" / "cuprit";
+  variables_["LD_PRELOAD"] = preload_list(job, libraries);
+  variables_[record::kLibraryVariable] = libraries;
+  variables_[record::kRecordingVariable] = recording;
+  variables_[record::kVirtualVariable] = job.virtual_card;
+  variables_[record::kMemoryLimitVariable] = job.memory_limit != 0 ? std::to_string(job.memory_limit) : "";
+  if (job.memory_limit != 0) share_memory(record::kMemoryLedgerVariable, record::Ledger::kFileSize);
+  if (job.virtual_card.empty()) return;
+  share_memory(record::kVirtualLedgerVariable, record::Ledger::kFileSize);
+  // Recent PyTorch replaces some operators with Triton kernels, which the virtual GPU cannot run.
+  variables_["TORCH_DISABLE_NATIVE_JIT"] = "1";
+}
+
+int JobEnvironment::share_memory(const char* variable, std::size_t size) {
+  rlimit file_size{};
+  getrlimit(RLIMIT_FSIZE, &file_size);  // exceeding it raises SIGXFSZ
+  const int file = file_size.rlim_cur >= size ? memfd_create("cuprit", MFD_CLOEXEC) : -1;
+  variables_[variable] = file >= 0 && ftruncate(file, static_cast<off_t>(size)) == 0 ? path_of(file) : "";
+  return file;
+}
+
+}  // namespace cuprit::cli

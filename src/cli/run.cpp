@@ -1,0 +1,100 @@
+#include <fmt/format.h>
+
+#include <cstring>
+
+#include "cause/gather.h"
+#include "cause/wording.h"
+#include "cli/child.h"
+#include "cli/commands.h"
+#include "cli/gpu_presence.h"
+#include "cli/job_environment.h"
+#include "cli/output.h"
+#include "cli/recording_folder.h"
+#include "record/cards.h"
+#include "record/host_memory.h"
+#include "record/settings.h"
+#include "render/json.h"
+
+namespace cuprit::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+record::Job describe_job(const RunOptions& options) {
+  record::Job job{.program = options.command.front(),
+                  .folder = fs::current_path(),
+                  .virtual_card = options.virtual_card,
+                  .guarded = !options.no_guard};
+  if (!options.memory.empty()) job.memory_limit = record::parse_size(options.memory);
+  if (!options.virtual_card.empty()) {
+    const record::Card card = record::parse_card(options.virtual_card).card;
+    if (card.capacity <= card.overhead()) {
+      throw std::invalid_argument(
+          fmt::format("{} leaves no room: each process on a {} takes {} before its first tensor",
+                      options.virtual_card, card.name, cause::size_text(card.overhead())));
+    }
+  }
+  for (const char* name : record::kRecordedVariables) {
+    if (const char* value = std::getenv(name)) job.environment[name] = value;
+  }
+  return job;
+}
+
+void note_end(record::Job& job, const ChildEnd& end, const record::HostMemory& before) {
+  const record::HostMemory after = record::read_host_memory();
+  std::error_code error;
+  const auto shared = fs::space("/dev/shm", error);
+  job.finished = true;
+  job.exit_code = end.exit_code;
+  job.signal = end.signal;
+  job.host_total = after.total;
+  job.cgroup_limit = after.cgroup_limit;
+  job.cgroup_kills = after.cgroup_kills >= 0 ? after.cgroup_kills - before.cgroup_kills : -1;
+  job.system_kills = after.system_kills - before.system_kills;
+  job.shared_memory_total = error ? 0 : static_cast<std::int64_t>(shared.capacity);
+}
+
+cause::Report analyse(const record::Job& job, const fs::path& recording, int mailboxes) {
+  if (recording.empty())
+    return {.notes = {"no folder had room for a recording, so the job's faults were not seen"}};
+  record::store_mailboxes(recording, mailboxes);
+  record::write_job(recording, job);
+  return cause::diagnose(cause::gather(job, recording));
+}
+
+}  // namespace
+
+int run(const RunOptions& options) {
+  record::Job job = describe_job(options);
+  require_writable(options.json);
+  if (auto finding = options.virtual_card.empty() ? missing_gpu() : std::nullopt) {
+    const cause::Report report{.findings = {std::move(*finding)}};
+    print_report(stderr, report, job.folder);
+    write_json(options.json, render::json_text(report));
+    return kFaultFound;
+  }
+  const fs::path recording = create_recording(options.record, job);
+  const JobEnvironment environment(job, recording);
+  const record::HostMemory host_before = record::read_host_memory();
+  const ChildEnd end = run_child(options.command, environment.variables());
+
+  // Whatever goes wrong from here on, the status is the job's.
+  try {
+    note_end(job, end, host_before);
+    cause::Report report = analyse(job, recording, environment.mailboxes());
+    if (end.start_error != 0)
+      report.notes = {fmt::format("cannot run {}: {}", job.program, std::strerror(end.start_error))};
+    if (!options.record.empty() || (report.has_error() && job.guarded)) {
+      report.recording = recording;
+    } else if (std::error_code ignored; !recording.empty()) {
+      fs::remove_all(recording, ignored);
+    }
+    print_report(stderr, report, job.folder);
+    write_json(options.json, render::json_text(report));
+  } catch (const std::exception& error) {
+    print_message(error.what());
+  }
+  end_like(end);
+}
+
+}  // namespace cuprit::cli

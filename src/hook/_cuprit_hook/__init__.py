@@ -1,0 +1,49 @@
+"""Runs as each Python interpreter of the job starts, and attaches the adapter once PyTorch starts CUDA.
+
+It imports nothing until then, and lets no exception reach the job. It has to parse on every Python
+that a job may use, back to 3.6.
+"""
+
+import atexit
+import sys
+
+
+class _TorchWatcher:
+    """An import finder that finds nothing. Being asked is its chance to see that torch.cuda has appeared."""
+
+    def __init__(self) -> None:
+        self.queued = False
+
+    def find_spec(self, *_: object, **__: object) -> None:
+        if self.queued:
+            return
+        # Not getattr, which would run a lazy module's loader.
+        cuda = sys.modules.get("torch.cuda")
+        queue = None if cuda is None else object.__getattribute__(cuda, "__dict__").get("_lazy_call")
+        if queue is not None:
+            self.queued = True
+            queue(_attach)
+
+
+def _attach() -> None:
+    try:
+        from . import adapter
+
+        adapter.attach()
+    except Exception:
+        pass
+
+
+def _record_exit() -> None:
+    try:
+        if _watcher.queued or getattr(sys, "last_value", None) is not None:
+            from . import outcome
+
+            outcome.record()
+    except Exception:
+        pass
+
+
+_watcher = _TorchWatcher()
+sys.meta_path.insert(0, _watcher)
+atexit.register(_record_exit)

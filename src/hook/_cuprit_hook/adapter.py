@@ -1,0 +1,41 @@
+"""Loads the halves of the adapter that this run needs."""
+
+import ctypes
+import sys
+from typing import Optional
+
+import torch
+
+from . import build, census
+
+_preloaded = ctypes.CDLL(None)
+
+
+def attach() -> None:
+    # Each half serves one preloaded library.
+    wanted = {"values": "cuprit_virtual_rehearse", "watch": "cuprit_guard_attach"}
+    halves = [half for half, symbol in wanted.items() if hasattr(_preloaded, symbol)]
+    for half, outcome in build.libraries(halves).items():
+        failure = str(outcome) if isinstance(outcome, Exception) else _load(half, outcome)
+        if failure is not None:
+            _preloaded.cuprit_record_limitation(failure.encode(errors="replace"))
+            if half == "values":
+                print(f"cuprit: {failure}", file=sys.stderr)
+
+
+def _load(half: str, path: str) -> Optional[str]:
+    """Returns why it failed, if it did."""
+    try:
+        # PyDLL keeps the GIL, so that no other thread starts an operator while kernels are replaced.
+        library = ctypes.PyDLL(path)
+    except OSError as error:
+        return f"the adapter could not be loaded: {error}"
+    entry = library[f"cuprit_{half}_attach"]
+    entry.restype = ctypes.c_char_p
+    module_call = getattr(torch.nn.Module._wrapped_call_impl, "__code__", None)
+    failure = entry(ctypes.c_void_p(id(module_call)))
+    if failure is not None:
+        return f"the adapter could not attach: {failure.decode(errors='replace')}"
+    if half == "watch":
+        torch._C._cuda_attach_out_of_memory_observer(census.Census(library).on_out_of_memory)
+    return None

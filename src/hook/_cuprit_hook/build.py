@@ -1,0 +1,156 @@
+"""Compiles the adapter against the job's own PyTorch and Python, once, into a per-user cache."""
+
+import contextlib
+import fcntl
+import glob
+import hashlib
+import os
+import shlex
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from typing import Dict, List, Optional, Union
+
+import torch
+
+OLDEST_PYTORCH = (2, 5)
+
+_SOURCE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "src")
+_TORCH = os.path.dirname(torch.__file__)
+
+# Each half is one translation unit, since PyTorch's headers are most of the work, plus these.
+_SEPARATE_SOURCES = {"watch": ["adapter/python_frames.cpp", "binary/loaded.cpp"], "values": []}
+_HALF_FLAGS = {"watch": ["-O2"], "values": ["-O1", "-fno-access-control"]}
+
+
+class BuildError(Exception):
+    """Its text is for the user."""
+
+
+def libraries(halves: List[str]) -> Dict[str, Union[str, Exception]]:
+    """The path of each half's library, or why there is none."""
+    try:
+        version = tuple(int(part) for part in torch.__version__.split(".")[:2])
+        if version < OLDEST_PYTORCH:
+            raise BuildError(f"the adapter needs PyTorch 2.5 or later, and this is {torch.__version__}")
+        folder = _cache_folder()
+        if not all(_cached(folder, half) for half in halves):
+            return _build_missing(folder, halves)
+        return {half: _cached(folder, half) or "" for half in halves}
+    except BuildError as error:
+        return dict.fromkeys(halves, error)
+    except OSError as error:
+        return dict.fromkeys(halves, BuildError(f"the adapter could not be built: {error}"))
+
+
+def _cache_folder() -> str:
+    digest = hashlib.sha256(
+        repr((torch.__version__, torch.version.git_version, sys.version, _flags())).encode()
+    )
+    # The size tells apart local builds of one version.
+    digest.update(str(os.path.getsize(os.path.join(_TORCH, "lib", "libtorch_cpu.so"))).encode())
+    digest.update(str(os.path.exists(os.path.join(sysconfig.get_path("include"), "Python.h"))).encode())
+    for path in [
+        __file__,
+        *sorted(glob.glob(os.path.join(glob.escape(_SOURCE), "**", "*.*"), recursive=True)),
+    ]:
+        with open(path, "rb") as source:
+            digest.update(source.read())
+    name = f"adapter-{digest.hexdigest()[:20]}"
+
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    for root in (
+        os.path.join(cache, "cuprit"),
+        os.path.join(tempfile.gettempdir(), f"cuprit-cache-{os.geteuid()}"),
+    ):
+        with contextlib.suppress(OSError):
+            os.makedirs(root, mode=0o700, exist_ok=True)
+            # Code is loaded from here, so nobody else may be able to write it.
+            if os.lstat(root).st_uid == os.geteuid() and os.stat(root).st_mode & 0o022 == 0:
+                os.makedirs(os.path.join(root, name), exist_ok=True)
+                return os.path.join(root, name)
+    raise BuildError("the adapter could not be built: no cache folder is writable; set XDG_CACHE_HOME")
+
+
+def _cached(folder: str, half: str) -> Optional[str]:
+    # The name holds the size, because loading a truncated library would kill the job.
+    for name in os.listdir(folder):
+        path = os.path.join(folder, name)
+        if name.startswith(f"{half}-") and name == f"{half}-{os.path.getsize(path)}.so":
+            return path
+    return None
+
+
+def _build_missing(folder: str, halves: List[str]) -> Dict[str, Union[str, Exception]]:
+    with open(os.path.join(folder, "lock"), "w") as lock:
+        # Ranks that start together wait for one build. Without locks each builds, and the renames are atomic.
+        with contextlib.suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        missing = [half for half in halves if not _cached(folder, half)]
+        if missing:
+            print(
+                f"cuprit: building the adapter for PyTorch {torch.__version__}, once",
+                file=sys.stderr,
+                flush=True,
+            )
+        with ThreadPoolExecutor() as pool:
+            builds = {half: pool.submit(_build, folder, half) for half in missing}
+    return {half: _cached(folder, half) or BuildError(str(builds[half].exception())) for half in halves}
+
+
+def _flags() -> List[str]:
+    # NDEBUG changes the layout of PyTorch's classes.
+    abi = int(torch._C._GLIBCXX_USE_CXX11_ABI)
+    return ["-std=c++20", "-DNDEBUG", f"-D_GLIBCXX_USE_CXX11_ABI={abi}", "-fPIC", "-fvisibility=hidden", "-w"]
+
+
+def _build(folder: str, half: str) -> None:
+    compiler = shlex.split(os.environ.get("CXX") or "c++")
+    sources = sorted(
+        name for name in os.listdir(os.path.join(_SOURCE, "adapter", half)) if name.endswith(".cpp")
+    )
+    includes = [
+        _SOURCE,
+        os.path.join(_TORCH, "include"),
+        sysconfig.get_path("include"),
+        sysconfig.get_path("platinclude"),
+    ]
+    # The compiler is not part of the job.
+    environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        unit, built = os.path.join(scratch, "unit.cpp"), os.path.join(scratch, "built.so")
+        with open(unit, "w") as file:
+            file.writelines(f'#include "adapter/{half}/{name}"\n' for name in sources)
+        command = [
+            *compiler,
+            *_flags(),
+            *_HALF_FLAGS[half],
+            *(f"-I{path}" for path in includes),
+            "-shared",
+            "-s",
+            unit,
+        ]
+        command += [os.path.join(_SOURCE, name) for name in _SEPARATE_SOURCES[half]]
+        command += [f"-L{os.path.join(_TORCH, 'lib')}", "-lc10", "-ltorch_cpu", "-o", built]
+        log = os.path.join(folder, f"{half}.log")
+        try:
+            with open(log, "w") as output:
+                subprocess.run(
+                    command,
+                    env=environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    check=True,
+                )
+        except FileNotFoundError:
+            raise BuildError(
+                f"the adapter needs a C++20 compiler, and {compiler[0]} was not found; set CXX"
+            ) from None
+        except subprocess.CalledProcessError:
+            raise BuildError(
+                f"the adapter did not compile against PyTorch {torch.__version__}; see {log}"
+            ) from None
+        os.replace(built, os.path.join(folder, f"{half}-{os.path.getsize(built)}.so"))

@@ -1,0 +1,89 @@
+"""When memory runs out, tells the adapter which blocks are parameters, gradients and optimizer state."""
+
+import contextlib
+import ctypes
+import gc
+import time
+from typing import Any, Iterator, Tuple
+
+import torch
+
+# record::Kind
+PARAMETER, GRADIENT, OPTIMIZER_STATE, ACTIVATION, TEMPORARY = range(5)
+
+# A job that runs out again and again, and recovers, spends at most this share of its time being counted.
+_TIME_SHARE = 0.02
+_FREE_SECONDS = 2.0
+
+
+class Census:
+    def __init__(self, library: ctypes.CDLL) -> None:
+        self._label = library.cuprit_watch_label
+        self._label.argtypes = [ctypes.c_int, ctypes.c_void_p, ctypes.c_int]
+        self._describe = library.cuprit_watch_describe
+        self._describe.argtypes = [ctypes.c_int, ctypes.c_int64, ctypes.c_int64, ctypes.c_bool]
+        self._started = time.monotonic()
+        self._spent = 0.0
+
+    def on_out_of_memory(self, device: int, _request: int, allowed: int, _free: int) -> None:
+        now = time.monotonic()
+        with contextlib.suppress(Exception):
+            # Labels stay on their blocks, so a skipped count leaves the last one's in place.
+            if self._spent <= _FREE_SECONDS + _TIME_SHARE * (now - self._started):
+                self._count()
+        with contextlib.suppress(Exception):
+            segments = [segment for segment in torch.cuda.memory_snapshot() if segment["device"] == device]
+            cached = [
+                block["size"]
+                for segment in segments
+                for block in segment["blocks"]
+                if block["state"] == "inactive"
+            ]
+            expandable = any(segment["is_expandable"] for segment in segments)
+            self._describe(device, allowed, max(cached, default=0), expandable)
+        self._spent += time.monotonic() - now
+
+    def _count(self) -> None:
+        with torch._C.DisableTorchFunction():
+            for tensor, kind in _labelled_tensors():
+                # Sparse tensors and wrappers have no memory of their own.
+                with contextlib.suppress(RuntimeError):
+                    if tensor.is_cuda:
+                        start = tensor.data_ptr() - int(tensor.storage_offset()) * tensor.element_size()
+                        self._label(tensor.get_device(), start, kind)
+
+
+def _labelled_tensors() -> Iterator[Tuple[torch.Tensor, int]]:
+    # By type alone: isinstance would run the job's own __class__ properties.
+    tensors, modules, optimizers = map(_subclasses, (torch.Tensor, torch.nn.Module, torch.optim.Optimizer))
+    for value in gc.get_objects():
+        kind = id(type(value))
+        if kind in tensors:
+            if issubclass(type(value), torch.nn.Parameter):
+                yield from _parameter(value)
+            else:
+                yield value, TEMPORARY if value.is_leaf else ACTIVATION
+        elif kind in modules:
+            yield from ((buffer, PARAMETER) for buffer in _tensors_in(vars(value).get("_buffers")))
+        elif kind in optimizers:
+            for parameter in _tensors_in([group["params"] for group in vars(value).get("param_groups", [])]):
+                yield from _parameter(parameter)
+            yield from ((state, OPTIMIZER_STATE) for state in _tensors_in(vars(value).get("state")))
+
+
+def _parameter(tensor: torch.Tensor) -> Iterator[Tuple[torch.Tensor, int]]:
+    yield tensor, PARAMETER
+    if tensor.is_leaf and tensor.grad is not None:
+        yield tensor.grad, GRADIENT
+
+
+def _subclasses(base: type) -> "set[int]":
+    return {id(base)}.union(*map(_subclasses, type.__subclasses__(base)))
+
+
+def _tensors_in(value: Any) -> Iterator[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, (dict, list, tuple)):
+        for item in list(value.values() if isinstance(value, dict) else value):
+            yield from _tensors_in(item)

@@ -1,0 +1,139 @@
+#include "record/recorder.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <chrono>
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+
+#include "record/fork_safe.h"
+#include "record/settings.h"
+
+namespace cuprit::record {
+namespace {
+
+constexpr std::uint32_t kUrgentReserve = 256 << 10;
+
+std::int64_t now_ns() {
+  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+// Shares `file` if there is one, and closes it.
+void* map_or_allocate(int file, std::size_t size, off_t offset) {
+  void* memory = MAP_FAILED;
+  if (file >= 0) {
+    memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset);
+    close(file);
+  }
+  if (memory != MAP_FAILED) return memory;
+  return std::memset(std::aligned_alloc(kMailboxPageSize, (size / kMailboxPageSize + 1) * kMailboxPageSize),
+                     0, size);
+}
+
+// Blocks are allocated up front: a store into a hole on a full disk would kill the job with SIGBUS.
+bool preallocate(int file) {
+  rlimit limit{};
+  getrlimit(RLIMIT_FSIZE, &limit);  // exceeding it raises SIGXFSZ
+  return limit.rlim_cur >= sizeof(Process) && posix_fallocate(file, 0, sizeof(Process)) == 0;
+}
+
+class Recorder {
+ public:
+  Recorder() {
+    const int saved_errno = errno;
+    process_ = static_cast<Process*>(map_or_allocate(create_file(), sizeof(Process), 0));
+    const char* mailboxes = std::getenv(kMailboxesVariable);
+    const int shared = mailboxes != nullptr && slot_ >= 0 ? open(mailboxes, O_RDWR | O_CLOEXEC) : -1;
+    mailbox_ =
+        static_cast<Mailbox*>(map_or_allocate(shared, kMailboxPageSize, off_t{slot_} * kMailboxPageSize));
+
+    process_->version = kFormatVersion;
+    process_->pid = getpid();
+    process_->started_ns = now_ns();
+    const char* rank = std::getenv("RANK");
+    process_->rank = rank != nullptr ? static_cast<std::int32_t>(std::strtol(rank, nullptr, 10)) : -1;
+    process_->blob_bytes = sizeof(BlobId);
+    std::string environment;
+    for (const char* name : kRecordedVariables) {
+      if (const char* value = std::getenv(name)) environment += std::string(name) + "=" + value + "\n";
+    }
+    process_->environment = blob(environment, false);
+    process_->magic = kMagic;
+    errno = saved_errno;
+  }
+
+  Process* process() const { return process_; }
+  Mailbox* mailbox() const { return mailbox_; }
+
+  BlobId blob(std::string_view bytes, bool urgent) {
+    const std::lock_guard lock(mutex_);
+    if (const auto known = blobs_.find(bytes); known != blobs_.end()) return known->second;
+    const BlobId id = process_->blob_bytes;
+    const auto size = static_cast<std::uint32_t>(bytes.size());
+    const std::size_t end = id + sizeof size + bytes.size();
+    if (end > kBlobBytes - (urgent ? 0 : kUrgentReserve)) return 0;
+    char* stored = process_->blobs + id + sizeof size;
+    std::memcpy(stored - sizeof size, &size, sizeof size);
+    bytes.copy(stored, size);
+    process_->blob_bytes = end;
+    blobs_.emplace(std::string_view(stored, size), id);
+    return id;
+  }
+
+ private:
+  // Takes the first free number, which also picks the mailbox. A file left empty tells of the failure.
+  int create_file() {
+    const char* folder = std::getenv(kRecordingVariable);
+    for (int slot = 0; folder != nullptr && slot < kMaxProcesses; ++slot) {
+      const std::string path = std::string(folder) + "/" + std::to_string(slot) + kProcessFileSuffix;
+      const int file = open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+      if (file < 0 && errno == EEXIST) continue;
+      if (file < 0) break;
+      if (preallocate(file)) {
+        slot_ = slot;
+        return file;
+      }
+      // Some of the blocks may have been taken, and the job may need them.
+      [[maybe_unused]] const int ignored = ftruncate(file, 0);
+      close(file);
+      break;
+    }
+    return -1;
+  }
+
+  int slot_ = -1;
+  Process* process_;
+  Mailbox* mailbox_;
+  std::mutex mutex_;
+  std::unordered_map<std::string_view, BlobId> blobs_;
+};
+
+[[gnu::destructor]] void mark_end() {
+  if (const Recorder* recorder = PerProcess<Recorder>::if_created()) recorder->process()->ended_ns = now_ns();
+}
+
+Recorder& recorder() { return PerProcess<Recorder>::get(); }
+
+}  // namespace
+}  // namespace cuprit::record
+
+using namespace cuprit::record;
+
+Process* cuprit_process() { return recorder().process(); }
+
+Mailbox* cuprit_mailbox() { return recorder().mailbox(); }
+
+BlobId cuprit_blob(const void* bytes, std::size_t size, bool urgent) {
+  return recorder().blob({static_cast<const char*>(bytes), size}, urgent);
+}
+
+void cuprit_record_limitation(const char* reason) { cuprit_process()->limitation = urgent_text(reason); }
+
+void cuprit_record_python_exit(const char* json) { cuprit_process()->python_exit = urgent_text(json); }

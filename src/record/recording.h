@@ -1,0 +1,46 @@
+// Reads a recording. A job may have been killed in the middle of a write, or have scribbled on its own
+// memory, so nothing in it is trusted.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "record/format.h"
+
+namespace cuprit::record {
+
+struct Location {
+  std::string file;
+  std::string function;
+  std::uint32_t line = 0;
+
+  bool operator==(const Location&) const = default;
+};
+
+class RecordedProcess {
+ public:
+  // Null for a file that the process could not allocate or initialise. Throws for another format's.
+  static std::unique_ptr<RecordedProcess> read(const std::filesystem::path& file);
+
+  const Process& operator*() const { return process_; }
+  const Process* operator->() const { return &process_; }
+
+  std::string text(BlobId id) const;
+  std::vector<Location> stack(BlobId id) const;  // innermost first
+
+ private:
+  Process process_;
+};
+
+// In the order that the processes started.
+std::vector<std::filesystem::path> process_files(const std::filesystem::path& recording);
+
+// Copies each process's page of the memory file `mailboxes` into its recording.
+void store_mailboxes(const std::filesystem::path& recording, int mailboxes);
+
+// `folder` itself if it is a recording, or else the newest one in it. Throws if there is none.
+std::filesystem::path find_recording(const std::filesystem::path& folder);
+
+}  // namespace cuprit::record

@@ -1,0 +1,106 @@
+#include "render/json.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "cause/wording.h"
+
+namespace cuprit::render {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kSchema = 1;
+
+template <class Items, class Convert>
+Json array_of(const Items& items, const Convert& convert) {
+  Json array = Json::array();
+  for (const auto& item : items) array.push_back(convert(item));
+  return array;
+}
+
+Json where(const cause::Place& place) {
+  if (!place.where) return nullptr;
+  return {{"file", place.where->file}, {"line", place.where->line}, {"function", place.where->function}};
+}
+
+std::string kind_key(record::Kind kind) {
+  std::string key(cause::kind_text(kind));
+  std::ranges::replace(key, ' ', '_');
+  return key;
+}
+
+Json line_use(const cause::LineUse& line) {
+  const bool shaped = !line.shape.type.empty();
+  return {{"where", where(line.place)},
+          {"backward", line.place.in_backward},
+          {"kind", kind_key(line.kind)},
+          {"bytes", line.bytes},
+          {"count", line.count},
+          {"shape", shaped ? Json(line.shape.sizes) : Json()},
+          {"dtype", shaped ? Json(line.shape.type) : Json()}};
+}
+
+Json memory_use(const cause::MemoryUse& use) {
+  Json kinds = Json::object();
+  for (int kind = 0; kind < record::kKindCount; ++kind)
+    kinds[kind_key(static_cast<record::Kind>(kind))] = use.bytes_by_kind[kind];
+  return {{"request", use.request}, {"by_kind", kinds}, {"by_line", array_of(use.lines, line_use)}};
+}
+
+Json finding(const cause::Finding& finding) {
+  constexpr std::array kCertainties = {"certain", "likely", "possible"};
+  Json result = {{"cause", finding.cause},
+                 {"severity", finding.severity == cause::Severity::kError ? "error" : "warning"},
+                 {"certainty", kCertainties.at(static_cast<int>(finding.certainty))},
+                 {"summary", finding.summary},
+                 {"where", where(finding.place)},
+                 {"step", finding.place.step != 0 ? Json(finding.place.step) : Json()},
+                 {"backward", finding.place.in_backward},
+                 {"evidence", finding.evidence},
+                 {"remedies", finding.remedies},
+                 {"will_not_help", finding.will_not_help}};
+  if (finding.memory) result["memory"] = memory_use(*finding.memory);
+  return result;
+}
+
+Json device(const cause::DeviceReport& device) {
+  return {{"index", device.use.card},
+          {"card", device.card},
+          {"virtual", device.is_virtual},
+          {"capacity", device.use.capacity},
+          {"peak_allocated", device.use.peak_allocated},
+          {"peak_reserved", device.use.peak_reserved},
+          {"peak_used", device.use.peak_used}};
+}
+
+Json card(const record::Card& card) {
+  return {{"name", card.name},
+          {"product", card.product},
+          {"capacity", card.capacity},
+          {"overhead", card.overhead()},
+          {"overhead_estimated", card.measured_overhead_mib == 0},
+          {"compute_capability", fmt::format("{}.{}", card.capability / 10, card.capability % 10)},
+          {"multiprocessors", card.multiprocessors}};
+}
+
+std::string text(const Json& document) {
+  return document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace
+
+std::string json_text(const cause::Report& report) {
+  return text({{"schema", kSchema},
+               {"findings", array_of(report.findings, finding)},
+               {"devices", array_of(report.devices, device)},
+               {"notes", report.notes},
+               {"steps", report.steps},
+               {"recording", report.recording.empty() ? Json() : Json(report.recording)}});
+}
+
+std::string json_text(std::span<const record::Card> cards) {
+  return text({{"schema", kSchema}, {"cards", array_of(cards, card)}});
+}
+
+}  // namespace cuprit::render

@@ -1,0 +1,115 @@
+// cuBLAS and cuBLASLt.
+#include "virtual/library.h"
+
+using namespace cuprit::virtual_gpu;
+
+namespace {
+
+enum CublasStatus { kOk = 0, kUninitialized = 1, kAllocationFailed = 3, kExecutionFailed = 13 };
+
+struct Handle {
+  int math_mode = 0;
+  int pointer_mode = 0;
+};
+
+struct Descriptor {};
+
+struct HeuristicResult {
+  std::uint64_t algorithm[8];
+  std::size_t workspace_bytes;
+  int status;
+  float waves;
+  int reserved[4];
+};
+
+int create_handle(Handle** handle) {
+  switch (try_create_handle()) {
+    case HandleOutcome::kDeadContext: return kAllocationFailed;
+    case HandleOutcome::kFullCard: return kUninitialized;
+    case HandleOutcome::kCreated: break;
+  }
+  *handle = new Handle;
+  return kOk;
+}
+
+template <class Value>
+int store(Value& destination, Value value) {
+  destination = value;
+  return kOk;
+}
+
+template <class Object>
+int destroy(Object* object) {
+  delete object;
+  return kOk;
+}
+
+}  // namespace
+
+CUPRIT_EXPORT int cublasCreate_v2(Handle** handle) { return create_handle(handle); }
+CUPRIT_EXPORT int cublasLtCreate(Handle** handle) { return create_handle(handle); }
+CUPRIT_EXPORT int cublasDestroy_v2(Handle* handle) { return destroy(handle); }
+CUPRIT_EXPORT int cublasLtDestroy(Handle* handle) { return destroy(handle); }
+CUPRIT_EXPORT int cublasSetMathMode(Handle* handle, int mode) { return store(handle->math_mode, mode); }
+CUPRIT_EXPORT int cublasGetMathMode(Handle* handle, int* mode) { return store(*mode, handle->math_mode); }
+CUPRIT_EXPORT int cublasSetPointerMode_v2(Handle* handle, int mode) {
+  return store(handle->pointer_mode, mode);
+}
+CUPRIT_EXPORT int cublasGetPointerMode_v2(Handle* handle, int* mode) {
+  return store(*mode, handle->pointer_mode);
+}
+
+// PyTorch calls this whenever it lends its handle, perhaps to a library that was loaded a moment ago.
+CUPRIT_EXPORT int cublasSetStream_v2() {
+  trap_unimplemented_calls();
+  return kOk;
+}
+
+// One algorithm, which needs no more than the workspace that PyTorch has allocated already.
+CUPRIT_EXPORT int cublasLtMatmulAlgoGetHeuristic(Handle*, void*, void*, void*, void*, void*, void*, int,
+                                                 HeuristicResult* results, int* count) {
+  results[0] = {};
+  return store(*count, 1);
+}
+
+// Settings that say how to compute, and that nothing reads back.
+#define SETTING(name) \
+  CUPRIT_EXPORT int name() { return kOk; }
+
+#define DESCRIPTOR(name)                                                                   \
+  CUPRIT_EXPORT int name##Create(Descriptor** out) { return store(*out, new Descriptor); } \
+  CUPRIT_EXPORT int name##Destroy(Descriptor* descriptor) { return destroy(descriptor); }  \
+  SETTING(name##SetAttribute)
+
+#define COMPUTATION(name) \
+  CUPRIT_EXPORT int name() { return Machine::get().compute(#name) == kSuccess ? kOk : kExecutionFailed; }
+
+#define COMPUTATION_IN_EVERY_TYPE(name) \
+  COMPUTATION(cublasS##name) COMPUTATION(cublasD##name) COMPUTATION(cublasC##name) COMPUTATION(cublasZ##name)
+
+// clang-format off
+SETTING(cublasSetWorkspace_v2)
+SETTING(cublasSetSmCountTarget)
+DESCRIPTOR(cublasLtMatmulDesc)
+DESCRIPTOR(cublasLtMatmulPreference)
+DESCRIPTOR(cublasLtMatrixLayout)
+COMPUTATION_IN_EVERY_TYPE(gemm_v2)
+COMPUTATION_IN_EVERY_TYPE(gemv_v2)
+COMPUTATION_IN_EVERY_TYPE(gemmStridedBatched)
+COMPUTATION_IN_EVERY_TYPE(trsm_v2)
+COMPUTATION_IN_EVERY_TYPE(trsmBatched)
+COMPUTATION_IN_EVERY_TYPE(getrfBatched)
+COMPUTATION_IN_EVERY_TYPE(getrsBatched)
+COMPUTATION_IN_EVERY_TYPE(geqrfBatched)
+COMPUTATION(cublasSdot_v2)
+COMPUTATION(cublasDdot_v2)
+COMPUTATION(cublasCdotu_v2)
+COMPUTATION(cublasCdotc_v2)
+COMPUTATION(cublasZdotu_v2)
+COMPUTATION(cublasZdotc_v2)
+COMPUTATION(cublasDotEx)
+COMPUTATION(cublasSgemmEx)
+COMPUTATION(cublasGemmEx)
+COMPUTATION(cublasGemmStridedBatchedEx)
+COMPUTATION(cublasLtMatmul)
+// clang-format on

@@ -1,0 +1,190 @@
+// The driver API: devices, contexts, modules and launches. Only primary contexts exist.
+#include <cstdio>
+
+#include "record/cuda_errors.h"
+#include "virtual/driver.h"
+#include "virtual/kernels.h"
+#include "virtual/properties.h"
+
+using namespace cuprit;
+using namespace cuprit::virtual_gpu;
+
+struct CUctx_st {
+  char unused;
+};
+
+struct CUmod_st {
+  char unused;
+};
+
+namespace {
+
+CUctx_st contexts[record::kMaxDevices];
+CUmod_st any_module;
+thread_local std::vector<CUcontext> covered_contexts;
+
+CUcontext current_context() { return this_thread().has_context ? &contexts[this_thread().device] : nullptr; }
+
+CUresult make_current(CUcontext context) {
+  this_thread().has_context = context != nullptr;
+  this_thread().device = context != nullptr ? static_cast<int>(context - contexts) : 0;
+  return CUDA_SUCCESS;
+}
+
+CUresult validate(CUdevice device) { return driver_result(Machine::get().validate(device)); }
+
+CUresult launch_function(CUfunction function, const record::Launch& shape, void** arguments) {
+  if (const CUresult error = enter_context()) return error;
+  const Status status = launch(function, shape, arguments);
+  return driver_result(status == kInvalidConfiguration ? kInvalidValue : status);
+}
+
+CUresult synchronize_context() {
+  const CUresult error = enter_context();
+  return error != CUDA_SUCCESS ? error : driver_result(Machine::get().synchronize());
+}
+
+}  // namespace
+
+CUresult cuInit(unsigned) { return driver_result(Machine::get().initialize()); }
+
+CUresult cuDriverGetVersion(int* version) {
+  *version = kDriverVersion;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorName(CUresult error, const char** name) {
+  *name = record::cuda_error(error).name;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult error, const char** text) {
+  *text = record::cuda_error(error).text;
+  return CUDA_SUCCESS;
+}
+
+// The virtual driver writes no log, so a listener is never called.
+CUresult cuLogsRegisterCallback(CUlogsCallback, void*, CUlogsCallbackHandle* handle) {
+  if (handle != nullptr) *handle = nullptr;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLogsUnregisterCallback(CUlogsCallbackHandle) { return CUDA_SUCCESS; }
+
+CUresult cuDeviceGetCount(int* count) {
+  const Status status = Machine::get().initialize();
+  *count = Machine::get().device_count();
+  return driver_result(status);
+}
+
+CUresult cuDeviceGet(CUdevice* device, int ordinal) {
+  *device = ordinal;
+  return validate(ordinal);
+}
+
+CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
+  std::snprintf(name, size, "%s", Machine::get().card().product);
+  return validate(device);
+}
+
+CUresult cuDeviceGetPCIBusId(char* text, int size, CUdevice device) {
+  if (const CUresult error = validate(device)) return error;
+  std::snprintf(text, size, "%s", bus_id(Machine::get().card_of(device)).c_str());
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceTotalMem(size_t* bytes, CUdevice device) {
+  *bytes = Machine::get().card().capacity;
+  return validate(device);
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
+  return driver_result(get_attribute(value, attribute, device));
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* active) {
+  if (const CUresult error = validate(device)) return error;
+  *flags = 0;
+  *active = Machine::get().has_context(device) ? 1 : 0;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  if (const Status status = Machine::get().create_context(device)) return driver_result(status);
+  *context = &contexts[device];
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  *context = current_context();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetCurrent(CUcontext context) { return make_current(context); }
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+  covered_contexts.push_back(current_context());
+  return make_current(context);
+}
+
+CUresult cuCtxPopCurrent(CUcontext* context) {
+  if (covered_contexts.empty()) return CUDA_ERROR_INVALID_CONTEXT;
+  if (context != nullptr) *context = current_context();
+  make_current(covered_contexts.back());
+  covered_contexts.pop_back();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice* device) {
+  *device = this_thread().device;
+  return this_thread().has_context ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuCtxSynchronize() { return synchronize_context(); }
+
+CUresult cuStreamSynchronize(CUstream) { return synchronize_context(); }
+
+CUresult cuStreamQuery(CUstream) { return synchronize_context(); }
+
+CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus* status) {
+  *status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return enter_context();
+}
+
+// A module's code is never read: launching one of its kernels is what fails, by name, if nobody stands in for
+// it.
+CUresult cuModuleLoadData(CUmodule* module, const void*) {
+  *module = &any_module;
+  return enter_context();
+}
+
+CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned, CUjit_option*, void**) {
+  return cuModuleLoadData(module, image);
+}
+
+CUresult cuModuleUnload(CUmodule) { return enter_context(); }
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
+  *function = static_cast<CUfunction>(load_kernel(name));
+  return enter_context();
+}
+
+CUresult cuFuncGetName(const char** name, CUfunction function) {
+  *name = reinterpret_cast<const char*>(function);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream,
+                        void** arguments, void**) {
+  return launch_function(
+      function,
+      {.grid = {grid_x, grid_y, grid_z}, .block = {block_x, block_y, block_z}, .shared_bytes = shared_bytes},
+      arguments);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments, void** extra) {
+  return cuLaunchKernel(function, config->gridDimX, config->gridDimY, config->gridDimZ, config->blockDimX,
+                        config->blockDimY, config->blockDimZ, config->sharedMemBytes, config->hStream,
+                        arguments, extra);
+}

@@ -1,0 +1,120 @@
+// The runtime API: registering and launching kernels, including the calls that nvcc generates.
+#include <cstddef>
+#include <cstring>
+
+#include "record/launch_limits.h"
+#include "virtual/kernels.h"
+#include "virtual/properties.h"
+#include "virtual/runtime.h"
+#include "virtual/traps.h"
+
+using namespace cuprit;
+using namespace cuprit::virtual_gpu;
+
+namespace {
+
+struct Configuration {
+  dim3 grid;
+  dim3 block;
+  size_t shared_bytes = 0;
+  void* stream = nullptr;
+};
+
+// A stack, because a kernel's arguments may launch kernels of their own.
+constexpr int kMaxNesting = 8;
+thread_local Configuration pushed[kMaxNesting];
+thread_local int pushed_count = 0;
+
+cudaError_t launch_kernel(const void* kernel, dim3 grid, dim3 block, void** arguments, size_t shared_bytes) {
+  const record::Launch shape{
+      .grid = {grid.x, grid.y, grid.z},
+      .block = {block.x, block.y, block.z},
+      .shared_bytes = static_cast<std::uint32_t>(std::min<size_t>(shared_bytes, UINT32_MAX))};
+  return result(launch(kernel, shape, arguments));
+}
+
+}  // namespace
+
+CUPRIT_EXPORT void** __cudaRegisterFatBinary(void* wrapper) {
+  trap_unimplemented_calls_of(wrapper);
+  return static_cast<void**>(wrapper);
+}
+
+CUPRIT_EXPORT void __cudaRegisterFunction(void** wrapper, const char* stub, char*, const char* name) {
+  register_kernel(stub, name, wrapper);
+}
+
+// Nothing is loaded for a fat binary, so there is nothing to finish or undo.
+CUPRIT_EXPORT void __cudaRegisterFatBinaryEnd(void**) {}
+CUPRIT_EXPORT void __cudaUnregisterFatBinary(void**) {}
+CUPRIT_EXPORT void __cudaRegisterVar(void**) {}
+CUPRIT_EXPORT char __cudaInitModule(void**) { return 1; }
+
+CUPRIT_EXPORT unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes, void* stream) {
+  if (pushed_count == kMaxNesting) return result(kInvalidConfiguration);
+  pushed[pushed_count++] = {grid, block, shared_bytes, stream};
+  return 0;
+}
+
+CUPRIT_EXPORT cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared_bytes,
+                                                     void** stream) {
+  if (pushed_count == 0) return result(kMissingConfiguration);
+  const Configuration& top = pushed[--pushed_count];
+  *grid = top.grid;
+  *block = top.block;
+  *shared_bytes = top.shared_bytes;
+  *stream = top.stream;
+  return cudaSuccess;
+}
+
+CUPRIT_EXPORT cudaError_t __cudaGetKernel(const void** kernel, const void* stub) {
+  *kernel = stub;
+  return cudaSuccess;
+}
+
+CUPRIT_EXPORT cudaError_t __cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments,
+                                             size_t shared_bytes, cudaStream_t) {
+  return launch_kernel(kernel, grid, block, arguments, shared_bytes);
+}
+
+cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments, size_t shared_bytes,
+                             cudaStream_t) {
+  return launch_kernel(kernel, grid, block, arguments, shared_bytes);
+}
+
+cudaError_t cudaLaunchCooperativeKernel(const void* kernel, dim3 grid, dim3 block, void** arguments,
+                                        size_t shared_bytes, cudaStream_t) {
+  return launch_kernel(kernel, grid, block, arguments, shared_bytes);
+}
+
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* kernel, void** arguments) {
+  return launch_kernel(kernel, config->gridDim, config->blockDim, arguments, config->dynamicSmemBytes);
+}
+
+cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute, int value) {
+  if (const cudaError_t error = enter()) return error;
+  // The other attributes are hints to the scheduler.
+  return attribute == cudaFuncAttributeMaxDynamicSharedMemorySize ? result(allow_shared_bytes(kernel, value))
+                                                                  : cudaSuccess;
+}
+
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void*) {
+  // Only the fields that every CUDA version has.
+  std::memset(attributes, 0, offsetof(cudaFuncAttributes, clusterDimMustBeSet));
+  attributes->maxThreadsPerBlock = record::kMaxThreadsPerBlock;
+  attributes->maxDynamicSharedSizeBytes = record::kDefaultSharedBytes;
+  attributes->ptxVersion = attributes->binaryVersion = Machine::get().card().capability;
+  return enter();
+}
+
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void*, int threads,
+                                                          size_t shared_bytes) {
+  *blocks = resident_blocks(threads, shared_bytes);
+  return enter();
+}
+
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, const void* kernel,
+                                                                   int threads, size_t shared_bytes,
+                                                                   unsigned) {
+  return cudaOccupancyMaxActiveBlocksPerMultiprocessor(blocks, kernel, threads, shared_bytes);
+}

@@ -1,0 +1,85 @@
+// The runtime API: memory.
+#include "virtual/memory.h"
+#include "virtual/runtime.h"
+
+using namespace cuprit::virtual_gpu;
+
+cudaError_t cudaMalloc(void** pointer, size_t size) {
+  return result(allocate(Region::kDevice, size, pointer));
+}
+
+cudaError_t cudaFree(void* pointer) { return result(release(Region::kDevice, pointer)); }
+
+cudaError_t cudaMallocHost(void** pointer, size_t size) {
+  return result(allocate(Region::kPinned, size, pointer));
+}
+
+cudaError_t cudaHostAlloc(void** pointer, size_t size, unsigned) {
+  return result(allocate(Region::kPinned, size, pointer));
+}
+
+cudaError_t cudaFreeHost(void* pointer) { return result(release(Region::kPinned, pointer)); }
+
+cudaError_t cudaHostRegister(void* pointer, size_t size, unsigned) {
+  if (const cudaError_t error = enter()) return error;
+  return result(adopt({static_cast<char*>(pointer), size, Region::kRegistered, this_thread().device}));
+}
+
+cudaError_t cudaHostUnregister(void* pointer) { return result(release(Region::kRegistered, pointer)); }
+
+cudaError_t cudaHostGetDevicePointer(void** device_pointer, void* host_pointer, unsigned) {
+  *device_pointer = host_pointer;
+  return result(region_at(host_pointer) ? kSuccess : kInvalidValue);
+}
+
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  if (const cudaError_t error = enter()) return error;
+  *free = Machine::get().free_bytes(this_thread().device);
+  *total = Machine::get().card().capacity;
+  return cudaSuccess;
+}
+
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {
+  if (const Status status = Machine::get().initialize()) return result(status);
+  const auto region = region_at(pointer);
+  // Field by field, because the structure is shorter before CUDA 13.
+  attributes->type = cudaMemoryTypeUnregistered;
+  if (region) attributes->type = region->on_device() ? cudaMemoryTypeDevice : cudaMemoryTypeHost;
+  attributes->device = region ? region->device : cudaInvalidDeviceId;
+  attributes->devicePointer = region ? const_cast<void*>(pointer) : nullptr;
+  attributes->hostPointer = region && region->on_device() ? nullptr : const_cast<void*>(pointer);
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemcpy(void* destination, const void* source, size_t size, cudaMemcpyKind) {
+  if (const cudaError_t error = synchronize()) return error;
+  return result(copy(destination, source, size));
+}
+
+cudaError_t cudaMemcpyAsync(void* destination, const void* source, size_t size, cudaMemcpyKind,
+                            cudaStream_t) {
+  return result(copy(destination, source, size));
+}
+
+cudaError_t cudaMemcpyPeerAsync(void* destination, int, const void* source, int, size_t size, cudaStream_t) {
+  return result(copy(destination, source, size));
+}
+
+cudaError_t cudaMemcpy2DAsync(void* destination, size_t destination_pitch, const void* source,
+                              size_t source_pitch, size_t width, size_t height, cudaMemcpyKind,
+                              cudaStream_t) {
+  Status status = kSuccess;
+  for (size_t row = 0; row < height && status == kSuccess; ++row) {
+    status = copy(static_cast<char*>(destination) + row * destination_pitch,
+                  static_cast<const char*>(source) + row * source_pitch, width);
+  }
+  return result(status);
+}
+
+cudaError_t cudaMemset(void* destination, int byte, size_t size) {
+  return result(fill(destination, byte, size));
+}
+
+cudaError_t cudaMemsetAsync(void* destination, int byte, size_t size, cudaStream_t) {
+  return result(fill(destination, byte, size));
+}
