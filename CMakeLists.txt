@@ -54,7 +54,7 @@ if(NOT CUPRIT_SANITIZE)
   install(TARGETS cuprit DESTINATION ${bin_folder})
   install(TARGETS cuprit_record cuprit_guard cuprit_virtual cuprit_virtual_nvml DESTINATION ${lib_folder})
   install(DIRECTORY src/hook/_cuprit_hook DESTINATION ${lib_folder} PATTERN __pycache__ EXCLUDE)
-  install(DIRECTORY src/adapter src/binary DESTINATION ${lib_folder}/src PATTERN fatbin.* EXCLUDE)
+  install(DIRECTORY src/adapter src/binary DESTINATION ${lib_folder}/src PATTERN fatbin.* EXCLUDE PATTERN symbols.h EXCLUDE)
   install(FILES src/record/format.h src/record/insert_only_map.h src/record/mailbox.h src/record/recorder.h
           DESTINATION ${lib_folder}/src/record)
   install(FILES src/guard/api.h DESTINATION ${lib_folder}/src/guard)

@@ -34,8 +34,10 @@ class MemoryVerdict {
     Finding finding = [&] {
       if (failure_.request > usable_ && usable_ > 0) return huge();
       if (others_are_the_cause() && (!leak || leak->bytes < failure_.held_by_others)) return other_process();
-      if (leak) return leaking(*leak);
-      if (fragments_would_suffice() && !broadcast_dominates()) return fragmented();
+      const bool fragments = holes_are_the_cause();
+      // What piles up also pins segments, so both can be true.
+      if (leak && !(fragments && (leak->bytes <= cached_ || failure_.line_is_new))) return leaking(*leak);
+      if (fragments) return fragmented();
       return failure_.request >= usable_ / 10 * 9 && usable_ > 0 ? huge() : too_large();
     }();
     if (!finding.place.where) finding.place = failure_.place;
@@ -72,9 +74,11 @@ class MemoryVerdict {
     return failure_.request > 0 && needs_ <= room() && cached_ >= std::min(usable_, room()) / 10;
   }
 
-  // A job whose one temporary takes half the card is too large, however the rest happens to be laid out.
-  bool broadcast_dominates() const {
-    return !failure_.broadcast_operands.empty() && failure_.request > usable_ / 2;
+  bool holes_are_the_cause() const {
+    // A job whose one temporary takes half the card is too large, however the rest happens to be laid out.
+    if (!fragments_would_suffice() || (!failure_.broadcast_operands.empty() && failure_.request > usable_ / 2)) return false;
+    // A job that has only grown has freed nothing: what is cached is the ends of its segments, which is usual.
+    return failure_.peak_allocated - allocated_ >= usable_ / 10 || cached_ >= usable_ / 3;
   }
 
   std::string request_text() const {
@@ -202,7 +206,7 @@ class MemoryVerdict {
     Finding finding{
         .cause = "oom-job-too-large",
         .certainty = failure_.detailed ? Certainty::kCertain : Certainty::kLikely,
-        .summary = fmt::format("the job holds {} and asked for {} more; it can use {} of this card",
+        .summary = fmt::format("the job holds {} and asked for another {}; it can use {} of this card",
                                size_text(allocated_), request_text(), size_text(room()))};
     if (failure_.request == 0) {
       finding.summary = fmt::format("the job holds {}, and the {} left is too little for {}",
@@ -229,10 +233,7 @@ class MemoryVerdict {
           fmt::format("stopping the card's other processes frees {}", size_text(failure_.held_by_others)));
     }
     finding.remedies.push_back(fmt::format(
-        "use a larger card: it needs at least {} here, and perhaps more later",
-        size_text(
-            std::max(needs_, failure_.reserved + failure_.request * (fragments_would_suffice() ? 1 : 0)) +
-            failure_.overhead)));
+        "use a larger card: {} gets past this request, and the job may need more later", size_text(failure_.reserved + failure_.request + failure_.outside_pytorch + failure_.overhead)));
     return finding;
   }
 

@@ -54,11 +54,13 @@ struct MemoryFailure {
   std::int64_t reserved = 0;
   std::int64_t outside_pytorch = 0;  // taken by this process's other libraries
   std::optional<std::int64_t> allocated;
+  std::int64_t peak_allocated = 0;
   std::int64_t held_by_others = 0;
   bool others_measured = false;  // not merely what is left over after an estimated overhead
   std::vector<Tenant> others;
 
   bool detailed = false;
+  bool line_is_new = false;  // it had not allocated before, so it is not in a loop
   TensorShape shape;
   std::vector<TensorShape> broadcast_operands;
   std::int64_t largest_cached_block = 0;
@@ -133,6 +135,7 @@ struct ProcessEvidence {
 
   // Only a virtual GPU knows these.
   std::string unsupported;
+  std::string approximated;
   std::string assertion;
   bool values_skipped = false;
   std::int64_t host_needed = 0;

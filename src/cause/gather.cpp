@@ -1,13 +1,12 @@
 #include "cause/gather.h"
 
-#include <cxxabi.h>
-
 #include <algorithm>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <regex>
 #include <span>
 
+#include "binary/symbols.h"
 #include "cause/places.h"
 
 namespace cuprit::cause {
@@ -19,13 +18,6 @@ std::int64_t bytes(std::int64_t figure) { return std::clamp<std::int64_t>(figure
 template <class Item, std::size_t Size>
 std::span<const Item> first(const Item (&items)[Size], std::size_t count) {
   return {items, std::min(count, Size)};
-}
-
-std::string demangled(const std::string& name) {
-  const std::unique_ptr<char, void (*)(void*)> plain(
-      name.starts_with("_Z") ? abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr) : nullptr,
-      std::free);
-  return plain != nullptr ? plain.get() : name;
 }
 
 std::string python_type_name(const std::string& type) {
@@ -75,7 +67,8 @@ class ProcessReader {
                         .library_error = failure(process.library_error),
                         .other_error = failure(process.other_error),
                         .pinned_request = process.pinned_request,
-                        .unsupported = demangled(recorded_.text(process.virtual_notes.unsupported)),
+                        .unsupported = recorded_.text(process.virtual_notes.unsupported),
+.approximated = recorded_.text(process.virtual_notes.approximated),
                         .assertion = recorded_.text(process.virtual_notes.assertion),
                         .values_skipped = process.virtual_notes.skipped_kernels != 0,
                         .host_needed = process.virtual_notes.host_needed,
@@ -112,7 +105,7 @@ class ProcessReader {
   }
 
   Launch launch(const record::Launch& recorded) const {
-    return {place(recorded.site), demangled(recorded_.text(recorded.kernel)),
+    return {place(recorded.site), binary::demangled(recorded_.text(recorded.kernel)),
             recorded_.text(recorded.library), recorded};
   }
 
@@ -187,6 +180,10 @@ class ProcessReader {
       out.allocated = allocated_in(*raised);
     }
 
+    for (const DeviceUse& use : process.devices) {
+      if (use.card == out.card) out.peak_allocated = use.peak_allocated;
+    }
+
     out.others_measured = recorded.tenants_known != 0;
     std::int64_t own = out.others_measured ? 0 : bytes(recorded.taken) + out.overhead;
     for (const record::Tenant& tenant : first(recorded.tenants, recorded.tenant_count)) {
@@ -204,6 +201,7 @@ class ProcessReader {
 
   void read_details(const record::OutOfMemory& recorded, MemoryFailure& out) const {
     out.detailed = true;
+    out.line_is_new = recorded.site_is_new != 0;
     out.shape = shape(recorded.shape);
     for (const record::Shape& operand : first(recorded.operands, recorded.operand_count))
       out.broadcast_operands.push_back(shape(operand));

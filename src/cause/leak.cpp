@@ -66,7 +66,7 @@ std::optional<Leak> find_leak(const MemoryFailure& failure) {
   for (const Leak& leak : {total(failure, spans_steps, true), pile_of_repeats(failure)}) {
     const bool would_have_fitted =
         leak.bytes + failure.free + (failure.reserved - allocated) >= failure.request;
-    if (leak.bytes > 0 && leak.bytes >= allocated / kMinShareDivisor && would_have_fitted) return leak;
+    if (leak.bytes > 0 && leak.bytes >= failure.reserved / kMinShareDivisor && would_have_fitted) return leak;
   }
   return std::nullopt;
 }

@@ -118,6 +118,9 @@ std::vector<std::string> list_notes(const Evidence& evidence, bool explained) {
     } else if (!process.limitation.empty()) {
       add(process.limitation);
     }
+    if (!process.approximated.empty()) {
+      add(fmt::format("the memory figures lack the temporaries of some operators, such as {}", process.approximated));
+    }
     if (process.memory && !died_of_device_memory(evidence, process) && process.has_adapter && !explained) {
       add(fmt::format("the job ran out of GPU memory and caught the error, last at {}",
                       place_text(process.memory->place)));

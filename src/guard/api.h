@@ -14,6 +14,10 @@ using Locator = record::Site (*)(bool exact);
 
 CUPRIT_EXPORT void cuprit_guard_attach(cuprit::guard::Locator locator);
 
+// Called with 1 before an operator's checks, and with -1 once its own kernels are queued too. An operator may
+// wait for the stream in between, which does not show that the device accepted its values.
+CUPRIT_EXPORT void cuprit_guard_count_checked_operator(int change);
+
 // Queues the check on its stream and returns at once. Does nothing while the stream is being captured.
 CUPRIT_EXPORT void cuprit_guard_check(const cuprit::record::Check* check, int device);
 

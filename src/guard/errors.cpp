@@ -21,6 +21,8 @@ struct Failures {
   std::mutex mutex;
 };
 
+std::atomic<int> checked_operators_under_way{0};
+
 thread_local bool out_of_memory_expected = false;
 thread_local int wanted_device = 0;
 
@@ -54,7 +56,7 @@ void record_failure(int status, const char* call) {
 int observe_wait(int status, const void* stream, const char* call) {
   if (status != 0) return observe(status, call);
   cuprit_process()->launches_known_good = cuprit_process()->launches;
-  record::note_progress(cuprit_mailbox(), stream, UINT64_MAX);
+  if (checked_operators_under_way == 0) record::note_progress(cuprit_mailbox(), stream, UINT64_MAX);
   return status;
 }
 
@@ -82,9 +84,12 @@ void cuprit_guard_attach(cuprit::guard::Locator locator) {
   cuprit_process()->watched = 1;
 }
 
+void cuprit_guard_count_checked_operator(int change) { cuprit::guard::checked_operators_under_way += change; }
+
 void cuprit_guard_out_of_memory(int device, std::int64_t request, const char* call) {
   using namespace cuprit;
   if (device < 0 || device >= record::kMaxDevices) return;
+  const record::BlobId newest_blob = cuprit_process()->blob_bytes;
   const record::Site site = guard::current_site();
   const std::lock_guard lock(record::PerProcess<guard::Failures>::get().mutex);
   record::Process& process = *cuprit_process();
@@ -93,6 +98,7 @@ void cuprit_guard_out_of_memory(int device, std::int64_t request, const char* ca
   failure.allowed = 0;
   failure.device = device;
   failure.site = site;
+  failure.site_is_new = site.stack >= newest_blob ? 1 : 0;
   failure.call = record::urgent_text(call);
   failure.request = request;
   failure.taken = process.devices[device].taken.now;

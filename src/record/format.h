@@ -110,7 +110,7 @@ struct OutOfMemory {
   std::uint32_t operand_count;  // 0 unless the request is for a broadcast result
   std::uint32_t expandable_segments;
   std::uint32_t holder_count;
-  std::uint32_t unused;
+  std::uint32_t site_is_new;  // the failing stack had not allocated before
   Holder holders[kMaxHolders];
 };
 
@@ -132,7 +132,7 @@ struct VirtualNotes {
   BlobId unsupported;
   BlobId assertion;
   std::uint32_t skipped_kernels;  // ran without the adapter, so values are meaningless
-  std::uint32_t unused;
+  BlobId approximated;  // the latest operator whose temporaries were not allocated
   std::int64_t host_needed;
   std::int64_t host_available;
 };

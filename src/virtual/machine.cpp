@@ -9,6 +9,7 @@
 #include <string_view>
 #include <utility>
 
+#include "binary/symbols.h"
 #include "record/settings.h"
 #include "virtual/traps.h"
 
@@ -128,7 +129,7 @@ Status Machine::compute(const char* name) {
   if (const Status status = begin_kernel(runs); !runs) return status;
   if (expects_values_) {
     // Sticky, because few callers check a launch, and they would go on with memory that nothing wrote.
-    fault(unsupported(name));
+    fault(unsupported(binary::demangled(name)));
     return deliver_fault();
   }
   if (std::exchange(cuprit_process()->virtual_notes.skipped_kernels, 1) == 0) {
@@ -160,6 +161,10 @@ Status Machine::deliver_fault() {
 }
 
 Status Machine::unsupported(const std::string& what) {
+  if (Rehearsal* rehearsal = this_thread().rehearsal) {
+    if (rehearsal->missing[0] == '\0') what.copy(rehearsal->missing, sizeof rehearsal->missing - 1);
+    return kNotSupported;
+  }
   const std::lock_guard lock(mutex_);
   if (reported_.insert(what).second) {
     std::fprintf(stderr, "cuprit: the virtual GPU does not implement %s\n", what.c_str());

@@ -58,16 +58,26 @@ class ComputingKernel final : public c10::OperatorKernel {
 
     const auto given = torch::jit::last(*stack, op.schema().arguments().size());
     const std::vector<c10::IValue> inputs(given.begin(), given.end());
+    const std::size_t stack_base = stack->size() - inputs.size();
     const std::uint64_t seed = recipe_.random ? seed_for(inputs) : 0;
-    rehearse(op, keys, stack, recipe_.counts_nonzero ? nonzero_count(inputs.front().toTensor()) : 0);
-    if (cuprit_virtual_faulted()) return;
+    const bool rehearsed_whole = rehearse(op, keys, stack, inputs);
+    if (rehearsed_whole && cuprit_virtual_faulted()) return;
     try {
-      compute(op, recipe_, inputs, std::span(*stack).last(op.schema().returns().size()), seed);
+      if (rehearsed_whole) {
+        compute(op, recipe_, inputs, std::span(*stack).last(op.schema().returns().size()), seed);
+      } else {
+        stack->resize(stack_base);
+        std::ranges::move(compute_and_allocate(op, recipe_, inputs, seed), std::back_inserter(*stack));
+        cuprit_process()->virtual_notes.approximated = record::text(op.operator_name().name);
+      }
+    } catch (const c10::OutOfMemoryError&) {
+      throw;
     } catch (const c10::NotImplementedError& error) {
       refuse(op, error.what_without_backtrace());
     } catch (const c10::Error& error) {
       const std::string_view name = base_name(op.operator_name());
-      if (!is_assertion(error.what_without_backtrace()) && name != "_assert_async") throw;
+      const bool asserts = is_assertion(error.what_without_backtrace()) || name == "_assert_async";
+      if (!asserts || !rehearsed_whole) throw;
       if (!nested)
         cuprit_virtual_assert(
             (std::string(name) + ": " + error.msg().substr(0, error.msg().find('\n'))).c_str());
@@ -75,15 +85,29 @@ class ComputingKernel final : public c10::OperatorKernel {
   }
 
  private:
-  void rehearse(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack,
-                std::int64_t answer) const {
-    virtual_gpu::Rehearsal rehearsal{.answers_reads = !recipe_.is_copy, .answer = answer};
-    const auto restore = c10::make_scope_exit(
-        [outer = cuprit_virtual_rehearse(&rehearsal), outer_recipe = std::exchange(rehearsed, &recipe_)] {
-          cuprit_virtual_rehearse(outer);
-          rehearsed = outer_recipe;
-        });
-    cuda_.callBoxed(op, keys, stack);
+  // False when the CUDA implementation could not get through: it branched on values that no kernel wrote, or
+  // needed a library that the virtual GPU lacks. The CPU alone then decides on the results, and on errors.
+  bool rehearse(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack,
+                const std::vector<c10::IValue>& inputs) const {
+    virtual_gpu::Rehearsal rehearsal{.answers_reads = !recipe_.is_copy};
+    if (recipe_.counts_nonzero) rehearsal.answer = nonzero_count(inputs.front().toTensor());
+    try {
+      const auto restore = c10::make_scope_exit(
+          [outer = cuprit_virtual_rehearse(&rehearsal), outer_recipe = std::exchange(rehearsed, &recipe_)] {
+            cuprit_virtual_rehearse(outer);
+            rehearsed = outer_recipe;
+          });
+      cuda_.callBoxed(op, keys, stack);
+      return true;
+    } catch (const c10::OutOfMemoryError&) {
+      throw;
+    } catch (const std::exception&) {
+      const bool lacking = rehearsal.missing[0] != '\0';
+      if (cuprit_virtual_faulted() || !(lacking || rehearsal.was_read)) throw;
+      if (recipe_.twin == nullptr) return false;
+      if (lacking) cuprit_virtual_unsupported(rehearsal.missing);
+      throw;
+    }
   }
 
   [[noreturn]] static void refuse(const c10::OperatorHandle& op, const char* reason) {

@@ -33,11 +33,12 @@ void require_host_memory(const void* address, std::size_t bytes) {
 class Computation {
  public:
   Computation(const c10::OperatorHandle& op, const Recipe& recipe, const std::vector<c10::IValue>& inputs,
-              std::span<c10::IValue> results, std::uint64_t seed)
-      : op_(op), recipe_(recipe), inputs_(inputs), results_(results), seed_(seed) {}
+              std::uint64_t seed, bool widen_everything)
+      : op_(op), recipe_(recipe), inputs_(inputs), seed_(seed), widen_everything_(widen_everything) {}
 
-  void run(bool widen_everything) {
-    torch::jit::Stack stack = cpu_arguments(widen_everything);
+  void fill(std::span<c10::IValue> results) {
+    results_ = results;
+    torch::jit::Stack stack = cpu_arguments(op_.hasTag(at::Tag::dynamic_output_shape));
     // Values that the CPU cannot write in place exist twice for a moment.
     reserve_host_memory(recipe_.into && !widened_ ? 1 : 2);
     if (recipe_.twin != nullptr) {
@@ -50,12 +51,42 @@ class Computation {
     } else {
       op_.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
     }
-    for (const auto& [narrow, wide] : written_back_) narrow.copy_(wide);
     store_results(stack);
   }
 
+  std::vector<c10::IValue> allocate_and_fill() {
+    torch::jit::Stack stack = cpu_arguments(true);
+    op_.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
+    std::vector<c10::IValue> results;
+    for (std::size_t index = 0; index < stack.size(); ++index) results.push_back(place_for(op_.schema().returns()[index], stack[index]));
+    results_ = results;
+    store_results(stack);
+    return results;
+  }
+
  private:
-  torch::jit::Stack cpu_arguments(bool widen_everything) {
+  // The argument that the operator returns, or else new memory on the inputs' device.
+  c10::IValue place_for(const c10::Argument& result, const c10::IValue& value) const {
+    c10::Device device = at::kCUDA;
+    c10::ScalarType narrow = at::kFloat;
+    for (std::size_t index = 0; index < inputs_.size(); ++index) {
+      const c10::AliasInfo* alias = op_.schema().arguments()[index].alias_info();
+      if (alias != nullptr && result.alias_info() != nullptr && *alias == *result.alias_info()) return inputs_[index];
+      for_each_tensor(inputs_[index], [&](const at::Tensor& input) {
+        if (input.is_cuda()) device = input.device();
+        if (at::isReducedFloatingType(c10::toRealValueType(input.scalar_type()))) narrow = c10::toRealValueType(input.scalar_type());
+      });
+    }
+    return map_tensors(value, [&](const at::Tensor& computed) {
+      c10::ScalarType type = computed.scalar_type();
+      if (widened_ && type == at::kFloat) type = narrow;
+      if (widened_ && type == at::kComplexFloat) type = c10::toComplexType(narrow);
+      return at::empty_like(computed, computed.options().device(device).dtype(type));
+    });
+  }
+
+  // With `fresh_outs`, only the CPU knows what size the out= arguments must have.
+  torch::jit::Stack cpu_arguments(bool fresh_outs) {
     if (recipe_.random) generator_ = at::detail::createCPUGenerator(seed_);
     torch::jit::Stack stack;
     stack.reserve(inputs_.size() + results_.size());
@@ -63,24 +94,22 @@ class Computation {
       const c10::Argument& argument = op_.schema().arguments()[index];
       if (recipe_.random && argument.name() == "generator") {
         stack.emplace_back(generator_);
-      } else if (argument.is_out() && inputs_[index].isTensor() &&
-                 op_.hasTag(at::Tag::dynamic_output_shape)) {
+      } else if (fresh_outs && argument.is_out() && inputs_[index].isTensor()) {
         stack.emplace_back(
-            at::empty({0}, inputs_[index].toTensor().scalar_type()));  // only the CPU knows its size
+            at::empty({0}, inputs_[index].toTensor().scalar_type()));
       } else {
         stack.push_back(aliases_.of(inputs_[index]));
       }
-      if (widen_everything || recipe_.widens_half)
-        stack.back() = widened(stack.back(), is_written(argument), widen_everything);
+      if (widen_everything_ || recipe_.widens_half) stack.back() = widened(stack.back(), is_written(argument) && !(fresh_outs && argument.is_out()));
     }
     return stack;
   }
 
-  c10::IValue widened(const c10::IValue& value, bool written, bool everything) {
+  c10::IValue widened(const c10::IValue& value, bool written) {
     return map_tensors(value, [&](const at::Tensor& tensor) {
       const c10::ScalarType type = tensor.scalar_type();
       if (type != at::kHalf && type != at::kComplexHalf &&
-          (type != at::kBFloat16 || !(everything || recipe_.widens_bfloat16)))
+          (type != at::kBFloat16 || !(widen_everything_ || recipe_.widens_bfloat16)))
         return tensor;
       widened_ = true;
       at::Tensor wide = tensor.to(type == at::kComplexHalf ? at::kComplexFloat : at::kFloat);
@@ -118,6 +147,7 @@ class Computation {
   }
 
   void store_results(const torch::jit::Stack& values) {
+    for (const auto& [narrow, wide] : written_back_) narrow.copy_(wide);
     for (std::size_t index = 0; index < std::min(values.size(), results_.size()); ++index) {
       c10::IValue& result = results_[index];
       if (result.isTensor() && values[index].isTensor()) {
@@ -146,32 +176,39 @@ class Computation {
   const c10::OperatorHandle& op_;
   const Recipe& recipe_;
   const std::vector<c10::IValue>& inputs_;
-  std::span<c10::IValue> results_;
   std::uint64_t seed_;
+  bool widen_everything_;
+  std::span<c10::IValue> results_;
   Aliases aliases_;
   std::optional<at::Generator> generator_;
   bool widened_ = false;
   std::vector<std::pair<at::Tensor, at::Tensor>> written_back_;
 };
 
-bool lacks_reduced_precision(const c10::Error& error) {
-  const std::string_view message = error.what_without_backtrace();
-  const auto mentions = [&](std::string_view part) { return message.find(part) != std::string_view::npos; };
-  return mentions("Half") || mentions("BFloat16");
+// `attempt` takes whether to widen every reduced-precision tensor, which it is asked to if the CPU's kernel
+// refuses the type. A kernel does that before it writes anything.
+template <class Attempt>
+auto on_cpu(const Attempt& attempt) {
+  const BelowEverything scope;
+  try {
+    return attempt(false);
+  } catch (const c10::Error& error) {
+    const std::string_view message = error.what_without_backtrace();
+    if (message.find("Half") == std::string_view::npos && message.find("BFloat16") == std::string_view::npos) throw;
+    return attempt(true);
+  }
 }
 
 }  // namespace
 
 void compute(const c10::OperatorHandle& op, const Recipe& recipe, const std::vector<c10::IValue>& inputs,
              std::span<c10::IValue> results, std::uint64_t seed) {
-  const BelowEverything scope;
-  try {
-    Computation(op, recipe, inputs, results, seed).run(false);
-  } catch (const c10::Error& error) {
-    // A kernel refuses a type before it writes anything.
-    if (!lacks_reduced_precision(error)) throw;
-    Computation(op, recipe, inputs, results, seed).run(true);
-  }
+  on_cpu([&](bool widen) { Computation(op, recipe, inputs, seed, widen).fill(results); });
+}
+
+std::vector<c10::IValue> compute_and_allocate(const c10::OperatorHandle& op, const Recipe& recipe,
+                                              const std::vector<c10::IValue>& inputs, std::uint64_t seed) {
+  return on_cpu([&](bool widen) { return Computation(op, recipe, inputs, seed, widen).allocate_and_fill(); });
 }
 
 std::int64_t nonzero_count(const at::Tensor& on_device) {

@@ -30,8 +30,9 @@ bool manages_memory(std::string_view name) {
 }
 
 // Composites that launch kernels themselves, or choose among operators that only CUDA has.
-bool computes_directly(std::string_view name) {
-  return is_one_of(name, {"copy_", "convolution", "_convolution", "convolution_backward"});
+bool computes_directly(const c10::OperatorHandle& op, std::string_view name) {
+  return is_one_of(name, {"copy_", "convolution", "_convolution", "convolution_backward", "ldexp", "ldexp_"}) &&
+         op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutograd);
 }
 
 Twin twin_of(std::string_view name) {
@@ -78,8 +79,8 @@ std::optional<c10::OperatorHandle> out_form(const c10::OperatorHandle& op) {
 std::optional<Recipe> recipe_for(const c10::OperatorHandle& op) {
   const std::string_view name = base_name(op.operator_name());
   const bool launches = op.hasKernelForDispatchKey(DispatchKey::CUDA) ||
-                        (computes_directly(name) && op.operator_name().overload_name.empty());
-  if (!launches || manages_memory(name) || returns_view(op.schema())) return std::nullopt;
+                        computes_directly(op, name);
+  if (!launches || manages_memory(name) || returns_view(op.schema()) || name.starts_with("_to_sparse")) return std::nullopt;
 
   Recipe recipe;
   recipe.twin = twin_of(name);

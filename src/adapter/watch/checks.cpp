@@ -92,12 +92,16 @@ class CheckingKernel final : public c10::OperatorKernel {
       op.redispatchBoxed(keys, stack);
       return;
     }
+    inside_checked_operator = true;
+    cuprit_guard_count_checked_operator(1);
+    const auto leave = c10::make_scope_exit([] {
+      cuprit_guard_count_checked_operator(-1);
+      inside_checked_operator = false;
+    });
     try {
       check({op.schema(), torch::jit::last(*stack, op.schema().arguments().size())});
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the operator raises its own error
     }
-    inside_checked_operator = true;
-    const auto leave = c10::make_scope_exit([] { inside_checked_operator = false; });
     op.redispatchBoxed(keys, stack);
   }
 

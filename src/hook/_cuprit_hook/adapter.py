@@ -1,6 +1,7 @@
 """Loads the halves of the adapter that this run needs."""
 
 import ctypes
+import os
 import sys
 from typing import Optional
 
@@ -15,6 +16,9 @@ def attach() -> None:
     # Each half serves one preloaded library.
     wanted = {"values": "cuprit_virtual_rehearse", "watch": "cuprit_guard_attach"}
     halves = [half for half, symbol in wanted.items() if hasattr(_preloaded, symbol)]
+    # The benchmarks time the guard on kernels that do nothing.
+    if os.environ.get("CUPRIT_VIRTUAL_VALUES") == "0" and "values" in halves:
+        halves.remove("values")
     for half, outcome in build.libraries(halves).items():
         failure = str(outcome) if isinstance(outcome, Exception) else _load(half, outcome)
         if failure is not None:

@@ -1,0 +1,80 @@
+"""Training steps to measure. Run as a script, it prints one workload's figures as JSON."""
+
+import argparse
+import json
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "examples"))
+import cbert
+
+Workload = tuple[nn.Module, tuple[torch.Tensor, ...], torch.Tensor]
+
+
+def bert(batch: int) -> Workload:
+    tokens, conditions, labels = cbert.make_batch(batch, 64, unlabelled=-100)
+    return cbert.MaskedLanguageModel(768, 12, 12), (tokens, conditions), labels
+
+
+def resnet50(batch: int) -> Workload:
+    import torchvision
+
+    return torchvision.models.resnet50(), (torch.randn(batch, 3, 224, 224),), torch.randint(1000, (batch,))
+
+
+def mlp(batch: int) -> Workload:
+    model = nn.Sequential(nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, 10))
+    return model, (torch.randn(batch, 784),), torch.randint(10, (batch,))
+
+
+WORKLOADS = {"bert": bert, "resnet50": resnet50, "mlp": mlp}
+
+
+def training_step(name: str, batch: int, device: str) -> Callable[[], None]:
+    torch.manual_seed(0)
+    model, inputs, targets = WORKLOADS[name](batch)
+    model, inputs, targets = model.to(device), tuple(tensor.to(device) for tensor in inputs), targets.to(device)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        scores = model(*inputs)
+        F.cross_entropy(scores.flatten(0, -2), targets.flatten()).backward()
+        optimizer.step()
+
+    return step
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name", choices=WORKLOADS)
+    parser.add_argument("batch", type=int)
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--history", action="store_true", help="record PyTorch's memory history")
+    args = parser.parse_args()
+
+    step = training_step(args.name, args.batch, args.device)
+    on_gpu = args.device == "cuda"
+    if args.history:
+        torch.cuda.memory._record_memory_history(stacks="python", max_entries=100_000)
+    # Each line of input asks for that many steps, so that several processes can take turns.
+    for line in sys.stdin:
+        seconds = []
+        for _ in range(int(line)):
+            started = time.perf_counter()
+            step()
+            if on_gpu:
+                torch.cuda.synchronize()
+            seconds.append(time.perf_counter() - started)
+        peaks = [torch.cuda.max_memory_allocated(), torch.cuda.max_memory_reserved()] if on_gpu else []
+        print(json.dumps({"seconds": seconds, "peaks": peaks}), flush=True)
+
+
+if __name__ == "__main__":
+    main()

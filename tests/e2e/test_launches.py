@@ -1,0 +1,138 @@
+import pytest
+from harness import FIXTURES, text_of
+
+# A real GPU runs these kernels. The virtual one is told how each ends.
+OUTCOMES = {"CUPRIT_VIRTUAL_INJECT": "fill_kernel=0,stray_write=700"}
+
+
+def with_extension(body, library="libextension.so"):
+    return f"""
+import ctypes
+ctypes.CDLL("{FIXTURES}/libcudart.so.13" if torch.version.cuda < "13" else "libcudart.so.13")
+extension = ctypes.CDLL("{FIXTURES / library}")
+x = torch.zeros(2048, device="cuda")
+pointer = ctypes.c_void_p(x.data_ptr())
+{body}
+"""
+
+
+@pytest.mark.parametrize("delivery", ["late", "early"])
+def test_the_kernel_that_faulted_is_named_not_the_operator_that_noticed(job, delivery):
+    script = job(with_extension("""
+extension.fill(pointer, 1, 1, 32, 0)
+extension.stray_write(pointer)  # <-
+extension.fill(pointer, 1, 1, 32, 0)
+for _ in range(2000):
+    x.relu_()
+print(x.sum().item())
+"""))
+    finding = script.run(env={**OUTCOMES, "CUPRIT_VIRTUAL_DELIVERY": delivery}).verdict("kernel-bug")
+    script.assert_blamed(finding)
+    assert finding["summary"].startswith("stray_write_kernel ")
+    assert "libextension.so" in text_of(finding, "evidence")
+    assert "follows from this" in text_of(finding, "evidence")
+
+
+def test_a_kernel_launched_through_the_driver_is_named(job):
+    script = job('''
+        import ctypes
+        ptx = b""".version 6.0
+        .target sm_50
+        .address_size 64
+        .visible .entry stray_write_in_ptx() { .reg .b64 a; mov.b64 a, 8; st.global.u64 [a], a; ret; }"""
+        x = torch.zeros(8, device="cuda")
+        driver, module, kernel = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_void_p()
+        assert driver.cuModuleLoadData(ctypes.byref(module), ptx) == 0
+        assert driver.cuModuleGetFunction(ctypes.byref(kernel), module, b"stray_write_in_ptx") == 0
+        driver.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, None, None, None)  # <-
+        print(x.sum().item())
+    ''')
+    finding = script.run(env=OUTCOMES).verdict("kernel-bug")
+    script.assert_blamed(finding)
+    assert "stray_write_in_ptx" in finding["summary"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "cause", "words"),
+    [
+        ("0, 1, 32, 0", "empty-launch", "grid (0, 1, 1)"),
+        ("1, 70000, 32, 0", "int32-overflow", "65535"),
+        ("1, 1, 2048, 0", "kernel-bug", "1024 threads"),
+        ("1, 1, 32, 1 << 20", "kernel-bug", "1.0 MiB of shared memory"),
+    ],
+)
+def test_a_launch_that_failed_is_named_and_its_error_is_left_for_the_job(job, shape, cause, words):
+    script = job(with_extension(f"extension.fill(pointer, {shape})  # <-\nx.relu_()"))
+    result = script.run(env=OUTCOMES)
+    finding = result.verdict(cause)
+    script.assert_blamed(finding)
+    assert "x.relu_()" in result.stderr
+    assert finding["summary"].startswith("fill_kernel did not start")
+    assert words in finding["summary"]
+
+
+def test_a_failed_launch_that_the_job_survives_is_a_warning(job):
+    result = job(with_extension("extension.fill(pointer, 0, 1, 32, 0)")).run(env=OUTCOMES)
+    assert result.status == 0
+    assert [(finding["cause"], finding["severity"]) for finding in result.report["findings"]] == [("empty-launch", "warning")]
+
+
+def test_an_extension_built_for_another_card(job):
+    script = job(with_extension("extension.fill(pointer, 1, 1, 32, 0)  # <-\nx.relu_()", "libextension_for_another_card.so"))
+    finding = script.run(env=OUTCOMES).verdict("arch-unsupported")
+    script.assert_blamed(finding)
+    assert "TORCH_CUDA_ARCH_LIST" in text_of(finding, "remedies")
+
+
+def test_correct_kernels_are_no_fault(job):
+    job(with_extension("extension.fill(pointer, 1, 1, 32, 0)\ntorch.cuda.synchronize()")).run(env=OUTCOMES).assert_healthy()
+
+
+@pytest.mark.real_only
+def test_a_captured_graph_replays_as_it_would_unguarded(job):
+    job("""
+        table, index = torch.arange(8.0, device="cuda"), torch.tensor([1], device="cuda")
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            picked = table[index]
+        index.fill_(5)
+        graph.replay()
+        assert picked.item() == 5
+    """).run().assert_healthy()
+
+
+@pytest.mark.virtual_only
+def test_the_failing_kernel_is_named_without_the_adapter(job, tmp_path):
+    script = job(with_extension("extension.stray_write(pointer)\nprint(x.sum().item())"))
+    result = script.run(env={**OUTCOMES, "CXX": "no-such-compiler", "XDG_CACHE_HOME": str(tmp_path)})
+    assert "stray_write_kernel" in result.verdict("kernel-bug")["summary"]
+    assert "no-such-compiler was not found" in " ".join(result.report["notes"])
+
+
+@pytest.mark.virtual_only
+def test_a_fault_in_pytorchs_own_kernel_is_not_blamed_on_a_bystander(job):
+    script = job(with_extension("extension.fill(pointer, 1, 1, 32, 0)\nx.softmax(0)\nprint(x.sum().item())"))
+    finding = script.run(env={"CUPRIT_VIRTUAL_INJECT": "fill_kernel=0,oftmax=700,oftMax=700"}).verdict("kernel-bug")
+    assert finding["certainty"] == "possible"
+    assert "fill_kernel" not in finding["summary"] + text_of(finding, "evidence")
+    assert "softmax" in text_of(finding, "evidence").lower()
+
+
+@pytest.mark.virtual_only
+def test_a_kernel_that_the_virtual_gpu_cannot_run_stops_the_job_by_name(job):
+    script = job(with_extension("extension.fill(pointer, 1, 1, 32, 0)  # <-\nprint(x.cpu())"))
+    result = script.run()
+    finding = result.verdict("virtual-unsupported")
+    script.assert_blamed(finding)
+    assert "fill_kernel" in finding["summary"]
+    assert result.stdout == ""
+
+
+@pytest.mark.virtual_only
+def test_an_unimplemented_call_fails_by_name(job):
+    result = job(with_extension("""
+print(extension.allocate_managed(), ctypes.CDLL("libcuda.so.1").cuGraphCreate(None, 0))
+""")).run()
+    assert result.stdout == "801 801\n"
+    assert "does not implement cudaMallocManaged" in result.stderr
+    assert "does not implement cuGraphCreate" in result.stderr
