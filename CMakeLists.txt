@@ -54,6 +54,8 @@ if(NOT CUPRIT_SANITIZE)
   install(TARGETS cuprit DESTINATION ${bin_folder})
   install(TARGETS cuprit_record cuprit_guard cuprit_virtual cuprit_virtual_nvml DESTINATION ${lib_folder})
   install(DIRECTORY src/hook/_cuprit_hook DESTINATION ${lib_folder} PATTERN __pycache__ EXCLUDE)
+  # The hook compiles every source file that it finds, so none may be left from an earlier installation.
+  install(CODE "file(REMOVE_RECURSE \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/lib/cuprit/src\")")
   install(DIRECTORY src/adapter src/binary DESTINATION ${lib_folder}/src PATTERN fatbin.* EXCLUDE PATTERN symbols.h EXCLUDE)
   install(FILES src/record/format.h src/record/insert_only_map.h src/record/mailbox.h src/record/recorder.h
           DESTINATION ${lib_folder}/src/record)

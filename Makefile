@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 PREFIX := build/prefix
 CUPRIT := $(VENV)/bin/cuprit
-PIP := $(VENV)/bin/python -m pip install --quiet --no-compile
+PIP := $(VENV)/bin/python -m pip install --quiet
 
 CPP_SOURCES = $(shell find src tests -name '*.cpp' -o -name '*.h' -o -name '*.cu')
 

@@ -36,7 +36,14 @@ def take_turns(name: str, batch: int, variants: list[Variant], turns: int, steps
         processes = [
             stack.enter_context(
                 subprocess.Popen(
-                    [*variant.wrapper, sys.executable, str(HERE / "workloads.py"), name, str(batch), *variant.options],
+                    [
+                        *variant.wrapper,
+                        sys.executable,
+                        str(HERE / "workloads.py"),
+                        name,
+                        str(batch),
+                        *variant.options,
+                    ],
                     env={**os.environ, **variant.environment},
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
@@ -50,7 +57,8 @@ def take_turns(name: str, batch: int, variants: list[Variant], turns: int, steps
         for process in processes:
             process.communicate()
     return [
-        Figures(statistics.median(second for seconds, _ in own for second in seconds), own[-1][1]) for own in zip(*replies)
+        Figures(statistics.median(second for seconds, _ in own for second in seconds), own[-1][1])
+        for own in zip(*replies)
     ]
 
 

@@ -39,7 +39,11 @@ WORKLOADS = {"bert": bert, "resnet50": resnet50, "mlp": mlp}
 def training_step(name: str, batch: int, device: str) -> Callable[[], None]:
     torch.manual_seed(0)
     model, inputs, targets = WORKLOADS[name](batch)
-    model, inputs, targets = model.to(device), tuple(tensor.to(device) for tensor in inputs), targets.to(device)
+    model, inputs, targets = (
+        model.to(device),
+        tuple(tensor.to(device) for tensor in inputs),
+        targets.to(device),
+    )
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
 
     def step() -> None:

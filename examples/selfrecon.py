@@ -19,7 +19,9 @@ NEIGHBOURS = 30
 FRAGMENTS_PER_PIXEL = 50
 
 
-def skinning_weights(points: torch.Tensor, vertices: torch.Tensor, vertex_weights: torch.Tensor, chunk: int) -> torch.Tensor:
+def skinning_weights(
+    points: torch.Tensor, vertices: torch.Tensor, vertex_weights: torch.Tensor, chunk: int
+) -> torch.Tensor:
     pieces = []
     for part in points.split(chunk):
         distances = (part[:, None, :] - vertices[None, :, :]).norm(dim=-1)
@@ -76,7 +78,9 @@ class Rasterise(torch.autograd.Function):
         return indices, depths, distances
 
     @staticmethod
-    def backward(ctx: Any, _indices: None, _depths: None, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
+    def backward(
+        ctx: Any, _indices: None, _depths: None, gradient: torch.Tensor
+    ) -> tuple[torch.Tensor, None]:
         (points,) = ctx.saved_tensors
         return gradient.sum() * 2 * points / points.numel(), None
 
@@ -107,7 +111,9 @@ def train(small: bool, fixed: bool) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("stage", type=str.upper, choices=["A", "B"])
-    parser.add_argument("--fixed", action="store_true", help="A: chunks a fifth the size; B: one frame at a time")
+    parser.add_argument(
+        "--fixed", action="store_true", help="A: chunks a fifth the size; B: one frame at a time"
+    )
     parser.add_argument("--small", action="store_true", help="fewer points and pixels")
     args = parser.parse_args()
 

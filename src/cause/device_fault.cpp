@@ -113,7 +113,7 @@ Finding explain_sticky_error(const ProcessEvidence& process, const CallFailure& 
 void explain_device_fault(const ProcessEvidence& process, Findings& out) {
   // A check that runs on the host can get ahead of an earlier fault of another kind.
   const bool asserted = !process.device_error || process.device_error->code == kAssert;
-  if (process.bad_value && asserted && (process.unfinished.empty() || !process.device_error)) {
+  if (process.bad_value && asserted) {
     out.push_back(explain_bad_value(*process.bad_value));
   } else if (process.device_error) {
     out.push_back(explain_sticky_error(process, *process.device_error));

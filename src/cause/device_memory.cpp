@@ -44,9 +44,16 @@ class MemoryVerdict {
     if (!failure_.broadcast_operands.empty())
       finding.evidence.insert(finding.evidence.begin(), broadcast_text());
     std::ranges::copy(describe_memory(failure_, use_), std::back_inserter(finding.evidence));
-    finding.will_not_help.emplace_back(
-        "torch.cuda.empty_cache(): PyTorch releases its cache by itself before it fails");
-    if (finding.cause != "oom-fragmentation" && failure_.allocated && !fragments_would_suffice()) {
+    if (failure_.by_pytorch) {
+      finding.will_not_help.emplace_back(
+          "torch.cuda.empty_cache(): PyTorch releases its cache by itself before it fails");
+    } else if (cached_ > failure_.request) {
+      finding.remedies.push_back(
+          fmt::format("call torch.cuda.empty_cache() first: {} cannot use the {} that PyTorch has cached",
+                      failure_.call, size_text(cached_)));
+    }
+    if (finding.cause != "oom-fragmentation" && failure_.by_pytorch && failure_.allocated &&
+        !fragments_would_suffice()) {
       finding.will_not_help.push_back(
           fmt::format("allocator settings such as max_split_size_mb or expandable_segments: only {} is lost "
                       "to fragmentation",
@@ -71,13 +78,16 @@ class MemoryVerdict {
   }
 
   bool fragments_would_suffice() const {
-    return failure_.request > 0 && needs_ <= room() && cached_ >= std::min(usable_, room()) / 10;
+    return failure_.by_pytorch && needs_ <= room() && cached_ >= std::min(usable_, room()) / 10;
   }
 
   bool holes_are_the_cause() const {
     // A job whose one temporary takes half the card is too large, however the rest happens to be laid out.
-    if (!fragments_would_suffice() || (!failure_.broadcast_operands.empty() && failure_.request > usable_ / 2)) return false;
-    // A job that has only grown has freed nothing: what is cached is the ends of its segments, which is usual.
+    if (!fragments_would_suffice() ||
+        (!failure_.broadcast_operands.empty() && failure_.request > usable_ / 2))
+      return false;
+    // A job that has only grown has freed nothing: what is cached is the ends of its segments, which is
+    // usual.
     return failure_.peak_allocated - allocated_ >= usable_ / 10 || cached_ >= usable_ / 3;
   }
 
@@ -233,7 +243,8 @@ class MemoryVerdict {
           fmt::format("stopping the card's other processes frees {}", size_text(failure_.held_by_others)));
     }
     finding.remedies.push_back(fmt::format(
-        "use a larger card: {} gets past this request, and the job may need more later", size_text(failure_.reserved + failure_.request + failure_.outside_pytorch + failure_.overhead)));
+        "use a larger card: {} gets past this request, and the job may need more later",
+        size_text(failure_.reserved + failure_.request + failure_.outside_pytorch + failure_.overhead)));
     return finding;
   }
 

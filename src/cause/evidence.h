@@ -45,6 +45,7 @@ struct MemoryFailure {
   std::string call;
   std::uint32_t card = 0;
   std::uint32_t count = 0;
+  bool by_pytorch = true;    // its allocator, not a library or an extension
   bool recovered = false;    // the process went on using the device
   std::int64_t request = 0;  // 0 if unknown
   std::int64_t capacity = 0;

@@ -68,7 +68,7 @@ class ProcessReader {
                         .other_error = failure(process.other_error),
                         .pinned_request = process.pinned_request,
                         .unsupported = recorded_.text(process.virtual_notes.unsupported),
-.approximated = recorded_.text(process.virtual_notes.approximated),
+                        .approximated = recorded_.text(process.virtual_notes.approximated),
                         .assertion = recorded_.text(process.virtual_notes.assertion),
                         .values_skipped = process.virtual_notes.skipped_kernels != 0,
                         .host_needed = process.virtual_notes.host_needed,
@@ -173,6 +173,7 @@ class ProcessReader {
                       .overhead = bytes(device.overhead),
                       .allowed = bytes(recorded.allowed),
                       .reserved = bytes(process.has_adapter ? recorded.reserved : recorded.taken)};
+    out.by_pytorch = process.has_adapter ? out.call == record::kAllocatorCall : out.request > 0;
     out.outside_pytorch = bytes(bytes(recorded.taken) - out.reserved);
     if (process.has_adapter) {
       out.allocated = bytes(recorded.allocated);

@@ -119,7 +119,8 @@ std::vector<std::string> list_notes(const Evidence& evidence, bool explained) {
       add(process.limitation);
     }
     if (!process.approximated.empty()) {
-      add(fmt::format("the memory figures lack the temporaries of some operators, such as {}", process.approximated));
+      add(fmt::format("the virtual GPU only estimates the temporary memory of some operators, such as {}",
+                      process.approximated));
     }
     if (process.memory && !died_of_device_memory(evidence, process) && process.has_adapter && !explained) {
       add(fmt::format("the job ran out of GPU memory and caught the error, last at {}",

@@ -29,7 +29,8 @@ void explain_virtual_limits(const Evidence& evidence, const ProcessEvidence& pro
     if (failure.launch.kernel == process.unsupported && failure.launch.place.where)
       finding.place = failure.launch.place;
   }
-  const bool explained = std::ranges::any_of(out, [](const Finding& other) { return other.severity == Severity::kError; });
+  const bool explained =
+      std::ranges::any_of(out, [](const Finding& other) { return other.severity == Severity::kError; });
   if (!explained && evidence.job.failed() && (raised || process.exceptions.empty()))
     finding.severity = Severity::kError;
   out.push_back(std::move(finding));

@@ -118,6 +118,12 @@ bool mark(int device, CUstream stream, record::Marker marker) {
 
 void prepare_probes(int device) {
   DeviceProbes& loaded = probes().devices[device];
+  // A job that uses only contexts of its own must not be made to pay for the primary one.
+  unsigned flags = 0;
+  int active = 0;
+  if (loaded.ready || driver().cuDevicePrimaryCtxGetState(device, &flags, &active) != CUDA_SUCCESS ||
+      active == 0)
+    return;
   std::call_once(loaded.once, [&] {
     const CUresult status = load(loaded, device);
     loaded.ready = status == CUDA_SUCCESS;

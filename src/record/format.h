@@ -83,6 +83,8 @@ struct Tenant {
   std::uint32_t unused;
 };
 
+constexpr const char* kAllocatorCall = "PyTorch's allocator";
+
 // The latest failure to get device memory.
 struct OutOfMemory {
   std::uint32_t count;
@@ -132,7 +134,7 @@ struct VirtualNotes {
   BlobId unsupported;
   BlobId assertion;
   std::uint32_t skipped_kernels;  // ran without the adapter, so values are meaningless
-  BlobId approximated;  // the latest operator whose temporaries were not allocated
+  BlobId approximated;            // the latest operator whose temporaries are not the real ones
   std::int64_t host_needed;
   std::int64_t host_available;
 };

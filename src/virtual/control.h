@@ -14,7 +14,8 @@ struct Rehearsal {
   bool answers_reads = true;  // fill what is copied to the host, with `answer` if it is a single count
   std::int64_t answer = 0;
   bool was_read = false;
-  char missing[96] = {};  // the first call that is not implemented, which the adapter may be able to do without
+  char missing[96] =
+      {};  // the first call that is not implemented, which the adapter may be able to do without
 };
 
 }  // namespace cuprit::virtual_gpu

@@ -8,6 +8,7 @@
 
 using namespace cuprit;
 using namespace cuprit::virtual_gpu;
+using cudnn::Descriptor;
 using cudnn::Failure;
 using cudnn::kOk;
 
@@ -25,8 +26,6 @@ namespace {
 struct Handle {
   void* stream = nullptr;
 };
-
-struct Descriptor {};
 
 struct AlgorithmChoice {
   int algorithm;
@@ -74,6 +73,20 @@ CUPRIT_EXPORT int cudnnSetStream(Handle* handle, void* stream) {
 
 CUPRIT_EXPORT int cudnnGetStream(Handle* handle, void** stream) {
   *stream = handle->stream;
+  return kOk;
+}
+
+CUPRIT_EXPORT int cudnnGetTensorNdDescriptor(const Descriptor* tensor, int capacity, int* type, int* rank,
+                                             int* sizes, int* strides) {
+  if (tensor->sizes[0] == 0) {
+    Machine::get().unsupported("cudnnGetTensorNdDescriptor");
+    return cudnn::status_of(Failure::kUnsupported);
+  }
+  const std::array packed = {tensor->sizes[1] * tensor->sizes[2], tensor->sizes[2], 1};
+  *type = tensor->type;
+  *rank = 3;
+  std::copy_n(tensor->sizes.begin(), std::min(capacity, *rank), sizes);
+  std::copy_n(packed.begin(), std::min(capacity, *rank), strides);
   return kOk;
 }
 
@@ -130,6 +143,10 @@ DESCRIPTOR(Tensor)
 DESCRIPTOR(Filter)
 DESCRIPTOR(Convolution)
 DESCRIPTOR(SpatialTransformer)
+DESCRIPTOR(Dropout)
+DESCRIPTOR(RNNData)
+SETTING(cudnnSetDropoutDescriptor)
+SETTING(cudnnRestoreDropoutDescriptor)
 SETTING(cudnnSetTensorNdDescriptor)
 SETTING(cudnnSetFilterNdDescriptor)
 SETTING(cudnnSetConvolutionNdDescriptor)
@@ -142,6 +159,9 @@ CONVOLUTION(BackwardFilter)
 COMPUTATION(cudnnBatchNormalizationForwardTrainingEx)
 COMPUTATION(cudnnBatchNormalizationForwardInference)
 COMPUTATION(cudnnBatchNormalizationBackwardEx)
+COMPUTATION(cudnnRNNForward)
+COMPUTATION(cudnnRNNBackwardData_v8)
+COMPUTATION(cudnnRNNBackwardWeights_v8)
 COMPUTATION(cudnnSpatialTfSamplerForward)
 COMPUTATION(cudnnSpatialTfSamplerBackward)
 // clang-format on

@@ -1,11 +1,19 @@
 // Shared by the files that stand in for cuDNN.
 #pragma once
 
+#include <array>
+
 #include "virtual/library.h"
 
 namespace cuprit::virtual_gpu::cudnn {
 
 constexpr int kOk = 0;
+
+// Only the recurrent networks' calls fill one in, and read it back.
+struct Descriptor {
+  int type = 0;
+  std::array<int, 3> sizes{};
+};
 
 // cuDNN 9 renumbered its statuses.
 enum class Failure { kUninitialized, kInternal, kExecution, kUnsupported };

@@ -4,11 +4,10 @@
 #include "virtual/cudnn.h"
 
 using namespace cuprit::virtual_gpu;
+using cudnn::Descriptor;
 using cudnn::kOk;
 
 namespace {
-
-struct Descriptor {};
 
 enum Attribute {
   kHeuristicResults = 202,

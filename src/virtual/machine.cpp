@@ -132,7 +132,8 @@ Status Machine::compute(const char* name) {
     fault(unsupported(binary::demangled(name)));
     return deliver_fault();
   }
-  if (std::exchange(cuprit_process()->virtual_notes.skipped_kernels, 1) == 0) {
+  if (!values_are_lost_ && !values_are_lost_.exchange(true)) {
+    cuprit_process()->virtual_notes.skipped_kernels = 1;
     std::fputs(
         "cuprit: without its adapter the virtual GPU only counts memory; this job's values are meaningless\n",
         stderr);

@@ -82,6 +82,8 @@ class Machine {
   bool faulted() const { return fault_ != kSuccess; }
   void fault(Status status, const std::string& message = "");
   Status unsupported(const std::string& what);
+  // A kernel has been skipped with nobody to stand in for it, so moving bytes on the device is wasted work.
+  bool values_are_lost() const { return values_are_lost_; }
   void expect_values() { expects_values_ = true; }
 
  private:
@@ -95,6 +97,7 @@ class Machine {
   std::vector<int> visible_;
   std::atomic<bool> contexts_[record::kMaxDevices] = {};
   std::atomic<bool> expects_values_{false};
+  std::atomic<bool> values_are_lost_{false};
   std::atomic<Status> fault_{kSuccess};
   std::atomic<bool> delivered_{false};
   std::string fault_message_;

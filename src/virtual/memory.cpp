@@ -138,7 +138,7 @@ Status copy(void* destination, const void* source, std::size_t size) {
       (on_device(source) && !within_regions(source, size))) {
     return kInvalidValue;
   }
-  if (machine.faulted()) return kSuccess;
+  if (machine.faulted() || (to_device && size > kPage && machine.values_are_lost())) return kSuccess;
   Rehearsal* rehearsal = this_thread().rehearsal;
   if (rehearsal == nullptr) {
     std::memmove(destination, source, size);
@@ -154,7 +154,7 @@ Status fill(void* destination, int byte, std::size_t size) {
   bool runs = false;
   if (const Status status = Machine::get().begin_kernel(runs); status != kSuccess || size == 0) return status;
   if (!within_regions(destination, size)) return kInvalidValue;
-  if (runs) std::memset(destination, byte, size);
+  if (runs && !(size > kPage && Machine::get().values_are_lost())) std::memset(destination, byte, size);
   return kSuccess;
 }
 

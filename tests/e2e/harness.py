@@ -27,7 +27,9 @@ PRELUDE = "import torch\nimport torch.nn.functional as F\nfrom torch import nn\n
 def device_options(capacity=None):
     if DEVICE == "virtual":
         return ["--virtual", "rtx3070" + (f":{capacity}" if capacity else "")]
-    return (["--virtual", "h100"] if DEVICE == "rehearsal" else []) + (["--memory", str(capacity)] if capacity else [])
+    return (["--virtual", "h100"] if DEVICE == "rehearsal" else []) + (
+        ["--memory", str(capacity)] if capacity else []
+    )
 
 
 @functools.cache
@@ -65,7 +67,18 @@ def run(command, *options, room=None, device=None, env=None, wrapper=(), **popen
         report = Path(scratch) / "report.json"
         recording = [] if "--record" in options else ["--record", scratch]
         done = subprocess.run(
-            [*wrapper, CUPRIT, "run", *device, *recording, *map(str, options), "--json", report, "--", *command],
+            [
+                *wrapper,
+                CUPRIT,
+                "run",
+                *device,
+                *recording,
+                *map(str, options),
+                "--json",
+                report,
+                "--",
+                *command,
+            ],
             env={**os.environ, **(env or {})},
             capture_output=True,
             text=True,
@@ -89,7 +102,10 @@ class Job:
 
     def assert_blamed(self, finding):
         assert finding["where"] is not None, finding
-        assert (finding["where"]["file"], finding["where"]["line"]) == ("job.py", line_with(self.path, "# <-"))
+        assert (finding["where"]["file"], finding["where"]["line"]) == (
+            "job.py",
+            line_with(self.path, "# <-"),
+        )
 
 
 def line_with(path, text):

@@ -13,24 +13,52 @@ LABEL, INDEX, NON_FINITE = "label-out-of-range", "index-out-of-range", "non-fini
 
 FAULTS = {
     "class": ("F.cross_entropy(x, on_gpu([0, 1, 5, 2]))", LABEL, "target 5; valid targets are 0..4"),
-    "pixels": ("F.cross_entropy(x.view(1, 4, 5, 1), on_gpu([255] * 5).view(1, 5, 1))", LABEL, "255; valid targets are 0..3"),
+    "pixels": (
+        "F.cross_entropy(x.view(1, 4, 5, 1), on_gpu([255] * 5).view(1, 5, 1))",
+        LABEL,
+        "255; valid targets are 0..3",
+    ),
     "not ignored": ("F.nll_loss(x, on_gpu([0, -1, -100, 2]), ignore_index=-1)", LABEL, "target -100"),
-    "logits": ("F.binary_cross_entropy(on_gpu([0.5, 1.5]), on_gpu([0.0, 1.0]))", LABEL, "input 1.5; valid values are 0..1"),
+    "logits": (
+        "F.binary_cross_entropy(on_gpu([0.5, 1.5]), on_gpu([0.0, 1.0]))",
+        LABEL,
+        "input 1.5; valid values are 0..1",
+    ),
     "mask": ("nn.BCELoss()(on_gpu([0.5]), on_gpu([255.0]))", LABEL, "target 255"),
     "nan input": ("F.binary_cross_entropy(on_gpu([0.5, nan]), on_gpu([0.0, 1.0]))", NON_FINITE, "NaN"),
-    "embedding": ("nn.Embedding(10, 3).cuda()(on_gpu([[1, 10]]))", INDEX, "embedding got the index 10; valid indices are 0..9"),
+    "embedding": (
+        "nn.Embedding(10, 3).cuda()(on_gpu([[1, 10]]))",
+        INDEX,
+        "embedding got the index 10; valid indices are 0..9",
+    ),
     "bag": ("nn.EmbeddingBag(10, 3).cuda()(on_gpu([[1, 12]]))", INDEX, "index 12"),
-    "subscript": ("x[:, on_gpu([-5, -6])]", INDEX, "index -6 for dimension 1 of size 5; valid indices are -5..4"),
+    "subscript": (
+        "x[:, on_gpu([-5, -6])]",
+        INDEX,
+        "index -6 for dimension 1 of size 5; valid indices are -5..4",
+    ),
     "host subscript": ("x[torch.tensor([1, 4])]", INDEX, "index 4 for dimension 0"),
-    "assignment": ("x[on_gpu([True, False, False, False]), on_gpu([7])] = 0", INDEX, "index 7 for dimension 1"),
+    "assignment": (
+        "x[on_gpu([True, False, False, False]), on_gpu([7])] = 0",
+        INDEX,
+        "index 7 for dimension 1",
+    ),
     "gather": ("x.gather(1, on_gpu([[-1]]).expand(4, 3))", INDEX, "gather got the index -1"),
     "scatter": ("x.scatter_add_(0, on_gpu([[4]]), x)", INDEX, "scatter_add got the index 4"),
     "select": ("x.index_select(-1, on_gpu([9]).int())", INDEX, "index 9 for dimension 1"),
     "one hot": ("F.one_hot(on_gpu([3]), 3)", INDEX, "index 3"),
     "take": ("x.take(on_gpu([2**40 + 1]))", INDEX, f"index {2**40 + 1}"),
-    "sampling": ("torch.multinomial(on_gpu([[0.5, nan]]).half(), 1)", NON_FINITE, "multinomial got the probability NaN"),
+    "sampling": (
+        "torch.multinomial(on_gpu([[0.5, nan]]).half(), 1)",
+        NON_FINITE,
+        "multinomial got the probability NaN",
+    ),
     "infinite": ("torch.multinomial(on_gpu([0.5, float('inf')]), 1)", NON_FINITE, "inf"),
-    "all masked": ("torch.multinomial(on_gpu([[1.0, 0], [0, 0]]), 1)", "invalid-probability", "all 0 (row 1)"),
+    "all masked": (
+        "torch.multinomial(on_gpu([[1.0, 0], [0, 0]]), 1)",
+        "invalid-probability",
+        "all 0 (row 1)",
+    ),
     "chance": ("torch.bernoulli(on_gpu([0.5, nan]))", NON_FINITE, "bernoulli"),
 }
 

@@ -37,19 +37,27 @@ for batch in (8, 8, 20_000):
     weights = 4 * (2 * 512 * 2048 + 2048 + 512)
     kinds = finding["memory"]["by_kind"]
     assert finding["step"] == 3
-    assert (kinds["parameters"], kinds["gradients"], kinds["optimizer_state"]) == (weights, weights, 2 * weights)
+    assert (kinds["parameters"], kinds["gradients"], kinds["optimizer_state"]) == (
+        weights,
+        weights,
+        2 * weights,
+    )
     largest = finding["memory"]["by_line"][0]
     assert (largest["kind"], largest["shape"], largest["dtype"]) == ("activations", [20_000, 2048], "float32")
     assert "empty_cache" in text_of(finding, "will_not_help")
 
 
 def test_a_model_too_large_for_its_optimizer_is_not_helped_by_a_smaller_batch(job):
-    finding = job("""
+    finding = (
+        job("""
         model = nn.Sequential(*(nn.Linear(2048, 2048) for _ in range(8))).cuda()
         optimizer = torch.optim.Adam(model.parameters())
         model(torch.ones(1, 2048, device="cuda")).sum().backward()
         optimizer.step()
-    """).run(room=450).verdict("oom-job-too-large")
+    """)
+        .run(room=450)
+        .verdict("oom-job-too-large")
+    )
     assert "a smaller batch" in text_of(finding, "will_not_help")
 
 
@@ -146,7 +154,10 @@ def test_another_process_is_named_with_what_it_holds(job):
 @pytest.mark.virtual_only
 @pytest.mark.parametrize(
     ("held", "statement", "error"),
-    [(1990, 'torch.zeros(1, device="cuda")', "out of memory"), (1834, "x = torch.ones(8, 8, device='cuda'); F.conv1d(x, x[..., None])", "")],
+    [
+        (1990, 'torch.zeros(1, device="cuda")', "out of memory"),
+        (1834, "x = torch.ones(8, 8, device='cuda'); F.conv1d(x, x[..., None])", ""),
+    ],
     ids=["context", "handle"],
 )
 def test_a_card_too_full_for_a_context_or_a_handle(job, held, statement, error):
@@ -157,10 +168,14 @@ def test_a_card_too_full_for_a_context_or_a_handle(job, held, statement, error):
 
 
 def test_a_memory_fraction_is_named(job):
-    finding = job("""
+    finding = (
+        job("""
         torch.cuda.set_per_process_memory_fraction(0.1)
         torch.empty(100 << 20, device="cuda")
-    """).run(room=1024).verdict("oom-job-too-large")
+    """)
+        .run(room=1024)
+        .verdict("oom-job-too-large")
+    )
     assert "set_per_process_memory_fraction" in text_of(finding, "remedies")
 
 
@@ -195,14 +210,18 @@ def test_a_spawned_workers_error_is_found(job):
 
 
 def test_the_peaks_are_pytorchs_own_even_if_the_job_resets_them(job):
-    result = job(f"""{TRAINING}
+    result = (
+        job(f"""{TRAINING}
 model(torch.randn(3001, 512, device="cuda")).sum().backward()
 optimizer.step()
 print([torch.cuda.max_memory_allocated(), torch.cuda.max_memory_reserved()])
 del model, optimizer
 torch.cuda.empty_cache()
 torch.cuda.reset_peak_memory_stats()
-""").run().assert_healthy()
+""")
+        .run()
+        .assert_healthy()
+    )
     device = result.report["devices"][0]
     assert [device["peak_allocated"], device["peak_reserved"]] == json.loads(result.stdout)
     assert device["peak_used"] > device["peak_reserved"] + 100 * MIB

@@ -27,8 +27,15 @@ def test_cbert_is_traced_to_its_labels(delivery):
     result = run(example(CBERT), env={"CUPRIT_VIRTUAL_DELIVERY": delivery}, cwd=ROOT)
     finding = result.verdict("label-out-of-range")
     assert result.status != 0
-    assert finding["summary"] == "cross_entropy got the target -1; valid targets are 0..30521 and ignore_index -100"
-    assert finding["where"] == {"file": "examples/cbert.py", "line": line_with(CBERT, "F.cross_entropy"), "function": "main"}
+    assert (
+        finding["summary"]
+        == "cross_entropy got the target -1; valid targets are 0..30521 and ignore_index -100"
+    )
+    assert finding["where"] == {
+        "file": "examples/cbert.py",
+        "line": line_with(CBERT, "F.cross_entropy"),
+        "function": "main",
+    }
     assert (finding["step"], finding["certainty"]) == (1, "certain")
     assert "of 512 targets are -1 and none is -100" in text_of(finding, "evidence")
     assert "ignore_index=-1" in text_of(finding, "remedies")
@@ -53,7 +60,11 @@ def test_selfrecon_a_is_traced_to_its_broadcast():
 
 def test_selfrecon_b_is_traced_to_its_buffers():
     finding = run(example(SELFRECON, "B"), room=ROOM["B"]).verdict("oom-job-too-large")
-    saved = next(line for line in finding["memory"]["by_line"] if line["where"]["line"] == line_with(SELFRECON, "alphas.clone()"))
+    saved = next(
+        line
+        for line in finding["memory"]["by_line"]
+        if line["where"]["line"] == line_with(SELFRECON, "alphas.clone()")
+    )
     assert finding["backward"]
     assert (saved["kind"], saved["shape"], saved["dtype"]) == ("activations", [3, 50, 240, 240], "int64")
     assert saved["bytes"] > 98 * MIB

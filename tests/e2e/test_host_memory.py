@@ -11,7 +11,9 @@ from harness import MIB, text_of
 def in_cgroup():
     """A wrapper that runs a command in a new control group, below this one, of 1,500 MiB."""
     groups = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
-    mount, own, limit = ("memory", groups["memory"], "limit_in_bytes") if "memory" in groups else ("", groups[""], "max")
+    mount, own, limit = (
+        ("memory", groups["memory"], "limit_in_bytes") if "memory" in groups else ("", groups[""], "max")
+    )
     group = Path("/sys/fs/cgroup", mount, own.lstrip("/"), f"cuprit-test-{os.getpid()}")
     try:
         group.mkdir()
@@ -50,10 +52,14 @@ def test_a_full_dev_shm_is_named(job):
     small = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o size=1m tmpfs /dev/shm && exec "$@"', "sh"]
     if subprocess.run([*small, "true"], capture_output=True).returncode != 0:
         pytest.skip("cannot mount a private /dev/shm")
-    finding = job("""
+    finding = (
+        job("""
         for batch in torch.utils.data.DataLoader([torch.ones(1 << 20)] * 8, batch_size=4, num_workers=1):
             batch.cuda()
-    """).run(wrapper=small).verdict("host-oom")
+    """)
+        .run(wrapper=small)
+        .verdict("host-oom")
+    )
     assert "/dev/shm (1.0 MiB)" in finding["summary"]
 
 

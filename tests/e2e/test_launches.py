@@ -18,14 +18,16 @@ pointer = ctypes.c_void_p(x.data_ptr())
 
 @pytest.mark.parametrize("delivery", ["late", "early"])
 def test_the_kernel_that_faulted_is_named_not_the_operator_that_noticed(job, delivery):
-    script = job(with_extension("""
+    script = job(
+        with_extension("""
 extension.fill(pointer, 1, 1, 32, 0)
 extension.stray_write(pointer)  # <-
 extension.fill(pointer, 1, 1, 32, 0)
 for _ in range(2000):
     x.relu_()
 print(x.sum().item())
-"""))
+""")
+    )
     finding = script.run(env={**OUTCOMES, "CUPRIT_VIRTUAL_DELIVERY": delivery}).verdict("kernel-bug")
     script.assert_blamed(finding)
     assert finding["summary"].startswith("stray_write_kernel ")
@@ -74,18 +76,26 @@ def test_a_launch_that_failed_is_named_and_its_error_is_left_for_the_job(job, sh
 def test_a_failed_launch_that_the_job_survives_is_a_warning(job):
     result = job(with_extension("extension.fill(pointer, 0, 1, 32, 0)")).run(env=OUTCOMES)
     assert result.status == 0
-    assert [(finding["cause"], finding["severity"]) for finding in result.report["findings"]] == [("empty-launch", "warning")]
+    assert [(finding["cause"], finding["severity"]) for finding in result.report["findings"]] == [
+        ("empty-launch", "warning")
+    ]
 
 
 def test_an_extension_built_for_another_card(job):
-    script = job(with_extension("extension.fill(pointer, 1, 1, 32, 0)  # <-\nx.relu_()", "libextension_for_another_card.so"))
+    script = job(
+        with_extension(
+            "extension.fill(pointer, 1, 1, 32, 0)  # <-\nx.relu_()", "libextension_for_another_card.so"
+        )
+    )
     finding = script.run(env=OUTCOMES).verdict("arch-unsupported")
     script.assert_blamed(finding)
     assert "TORCH_CUDA_ARCH_LIST" in text_of(finding, "remedies")
 
 
 def test_correct_kernels_are_no_fault(job):
-    job(with_extension("extension.fill(pointer, 1, 1, 32, 0)\ntorch.cuda.synchronize()")).run(env=OUTCOMES).assert_healthy()
+    job(with_extension("extension.fill(pointer, 1, 1, 32, 0)\ntorch.cuda.synchronize()")).run(
+        env=OUTCOMES
+    ).assert_healthy()
 
 
 @pytest.mark.real_only
@@ -112,7 +122,9 @@ def test_the_failing_kernel_is_named_without_the_adapter(job, tmp_path):
 @pytest.mark.virtual_only
 def test_a_fault_in_pytorchs_own_kernel_is_not_blamed_on_a_bystander(job):
     script = job(with_extension("extension.fill(pointer, 1, 1, 32, 0)\nx.softmax(0)\nprint(x.sum().item())"))
-    finding = script.run(env={"CUPRIT_VIRTUAL_INJECT": "fill_kernel=0,oftmax=700,oftMax=700"}).verdict("kernel-bug")
+    finding = script.run(env={"CUPRIT_VIRTUAL_INJECT": "fill_kernel=0,oftmax=700,oftMax=700"}).verdict(
+        "kernel-bug"
+    )
     assert finding["certainty"] == "possible"
     assert "fill_kernel" not in finding["summary"] + text_of(finding, "evidence")
     assert "softmax" in text_of(finding, "evidence").lower()
@@ -130,9 +142,11 @@ def test_a_kernel_that_the_virtual_gpu_cannot_run_stops_the_job_by_name(job):
 
 @pytest.mark.virtual_only
 def test_an_unimplemented_call_fails_by_name(job):
-    result = job(with_extension("""
+    result = job(
+        with_extension("""
 print(extension.allocate_managed(), ctypes.CDLL("libcuda.so.1").cuGraphCreate(None, 0))
-""")).run()
+""")
+    ).run()
     assert result.stdout == "801 801\n"
     assert "does not implement cudaMallocManaged" in result.stderr
     assert "does not implement cuGraphCreate" in result.stderr

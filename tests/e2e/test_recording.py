@@ -23,7 +23,9 @@ def report(folder):
 def test_it_is_private_and_holds_no_secret(job, tmp_path):
     kept = tmp_path / "kept"
     env = {"HF_TOKEN": "secret-in-variable", "CUDA_LAUNCH_BLOCKING": "0"}
-    result = job(BAD_INDEX + "x.cpu()").run("--record", kept, env=env, arguments=["--key=secret-in-argument"], umask=0)
+    result = job(BAD_INDEX + "x.cpu()").run(
+        "--record", kept, env=env, arguments=["--key=secret-in-argument"], umask=0
+    )
     contents = b"".join(path.read_bytes() for path in kept.rglob("*") if path.is_file())
     assert {path.stat().st_mode & 0o777 for path in [kept, *kept.rglob("*")]} == {0o700, 0o600}
     assert b"CUDA_LAUNCH_BLOCKING" in contents
@@ -60,7 +62,14 @@ def test_it_survives_cuprit_being_killed_too(job, tmp_path):
 
 def test_a_full_disk_does_not_stop_the_job(job, tmp_path):
     (tmp_path / "disk").mkdir()
-    small = ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs -o size=4m tmpfs {tmp_path}/disk && exec "$@"', "sh"]
+    small = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        f'mount -t tmpfs -o size=4m tmpfs {tmp_path}/disk && exec "$@"',
+        "sh",
+    ]
     if subprocess.run([*small, "true"], capture_output=True).returncode != 0:
         pytest.skip("cannot mount a small disk")
     result = job("""
@@ -80,11 +89,17 @@ def test_a_limit_on_file_size_does_not_stop_the_job(job):
 
 
 def test_a_healthy_job_leaves_nothing_behind(tmp_path):
-    subprocess.run([CUPRIT, "run", *device_options(), "--", "true"], env={**os.environ, "TMPDIR": str(tmp_path)}, check=True)
+    subprocess.run(
+        [CUPRIT, "run", *device_options(), "--", "true"],
+        env={**os.environ, "TMPDIR": str(tmp_path)},
+        check=True,
+    )
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize("archive", sorted((ROOT / "tests" / "recordings").glob("*.tar.xz")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "archive", sorted((ROOT / "tests" / "recordings").glob("*.tar.xz")), ids=lambda path: path.name
+)
 def test_recordings_of_every_format_still_open(archive, tmp_path):
     with tarfile.open(archive) as packed:
         packed.extractall(tmp_path, filter="data")

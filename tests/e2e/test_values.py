@@ -17,15 +17,20 @@ def test_the_device_computes_what_the_cpu_does():
 
 @pytest.mark.virtual_only
 def test_the_cards_are_as_chosen_and_honour_visibility(job):
-    result = job("""
+    result = (
+        job("""
         card = torch.cuda.get_device_properties(0)
         x = torch.ones(3, device="cuda:0").to("cuda:1") * 2
         print(torch.cuda.device_count(), card.name, card.total_memory >> 20, card.major, card.multi_processor_count)
         print(torch.cuda.mem_get_info(0)[0] >> 20, x.tolist())
-    """).run(device=["--virtual", "3xt4:1GiB"], env={"CUDA_VISIBLE_DEVICES": "2,0"}).assert_healthy()
+    """)
+        .run(device=["--virtual", "3xt4:1GiB"], env={"CUDA_VISIBLE_DEVICES": "2,0"})
+        .assert_healthy()
+    )
     assert result.stdout == f"2 Tesla T4 1024 7 40\n{1024 - 136 - 2} [2.0, 2.0, 2.0]\n"
-    assert [(device["card"], device["virtual"], device["peak_used"]) for device in result.report["devices"]] == [
-        ("t4", True, 138 * MIB), ("t4", True, 0), ("t4", True, 138 * MIB)]
+    assert [
+        (device["card"], device["virtual"], device["peak_used"]) for device in result.report["devices"]
+    ] == [("t4", True, 138 * MIB), ("t4", True, 0), ("t4", True, 138 * MIB)]
 
 
 @pytest.mark.virtual_only

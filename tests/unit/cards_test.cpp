@@ -17,7 +17,8 @@ TEST(Cards, ReadsCountNameAndSize) {
 }
 
 TEST(Cards, KnowsTheNamesInTheManual) {
-  for (const char* name : {"t4", "rtx2080ti", "rtx3070", "rtx3090", "rtx4090", "a100-40gb", "a100-80gb", "h100"}) {
+  for (const char* name :
+       {"t4", "rtx2080ti", "rtx3070", "rtx3090", "rtx4090", "a100-40gb", "a100-80gb", "h100"}) {
     const CardChoice choice = parse_card(name);
     EXPECT_EQ(choice.count, 1);
     EXPECT_GT(choice.card.capacity, 10 * choice.card.overhead()) << name;

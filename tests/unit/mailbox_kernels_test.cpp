@@ -10,18 +10,29 @@ namespace cuprit::record {
 namespace {
 
 Check targets(const std::vector<std::int64_t>& values, std::uint64_t call = 1) {
-  return {.data = values.data(), .sizes = {static_cast<std::int64_t>(values.size())}, .strides = {1}, .low = 0, .high = 9,
-          .ignored = -100, .has_ignored = 1, .rank = 1, .element = Element::kInt64, .role = Role::kClassTarget, .call = call};
+  return {.data = values.data(),
+          .sizes = {static_cast<std::int64_t>(values.size())},
+          .strides = {1},
+          .low = 0,
+          .high = 9,
+          .ignored = -100,
+          .has_ignored = 1,
+          .rank = 1,
+          .element = Element::kInt64,
+          .role = Role::kClassTarget,
+          .call = call};
 }
 
 TEST(CheckKernel, ReportsTheFirstOffenderWhicheverThreadFindsOne) {
   std::mt19937 random(1);  // NOLINT(cert-msc51-cpp): repeatable on purpose
   for (int round = 0; round < 200; ++round) {
     std::vector<std::int64_t> values(1 + random() % 50);
-    for (auto& value : values) value = random() % 20 == 0 ? -100 : static_cast<std::int64_t>(random() % 200) / 19;
+    for (auto& value : values)
+      value = random() % 20 == 0 ? -100 : static_cast<std::int64_t>(random() % 200) / 19;
     Mailbox mailbox{};
     const auto threads = static_cast<std::int64_t>(1 + random() % 7);
-    for (std::int64_t thread = threads - 1; thread >= 0; --thread) run_check(targets(values), &mailbox, thread, threads);
+    for (std::int64_t thread = threads - 1; thread >= 0; --thread)
+      run_check(targets(values), &mailbox, thread, threads);
 
     const auto first = std::ranges::find(values, 10);
     ASSERT_EQ(mailbox.complete != 0, first != values.end());

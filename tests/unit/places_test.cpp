@@ -10,7 +10,8 @@ const record::Location kLibrary{"/env/lib/python3.12/site-packages/transformers/
 const record::Location kRunner{"/usr/lib/python3.12/runpy.py", "_run_code", 5};
 
 TEST(Places, IsTheInnermostLineOfTheUsersCode) {
-  const Place place = place_of({kLoss, kLibrary, {"/job/./models/net.py", "forward", 7}, {"/job/train.py", "main", 9}}, "/job");
+  const Place place = place_of(
+      {kLoss, kLibrary, {"/job/./models/net.py", "forward", 7}, {"/job/train.py", "main", 9}}, "/job");
   EXPECT_EQ(place.where, (record::Location{"models/net.py", "forward", 7}));
   EXPECT_EQ(place.torch_function, "cross_entropy");
 }
@@ -20,7 +21,8 @@ TEST(Places, KeepsTheFullPathOutsideTheJobsFolder) {
 }
 
 TEST(Places, AnInstalledProgramIsItsOwnUser) {
-  EXPECT_EQ(place_of({kLoss, kLibrary, {"/env/bin/trainer", "<module>", 8}, kRunner}, "/job").where, kLibrary);
+  EXPECT_EQ(place_of({kLoss, kLibrary, {"/env/bin/trainer", "<module>", 8}, kRunner}, "/job").where,
+            kLibrary);
 }
 
 TEST(Places, PyTorchAndPythonAreNeverBlamed) {

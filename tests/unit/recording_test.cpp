@@ -22,7 +22,9 @@ std::unique_ptr<Process> new_process() {
   return process;
 }
 
-std::string_view bytes_of(const Process& process) { return {reinterpret_cast<const char*>(&process), sizeof process}; }
+std::string_view bytes_of(const Process& process) {
+  return {reinterpret_cast<const char*>(&process), sizeof process};
+}
 
 TEST(Recording, TheLayoutOfFormat1IsFixed) {
   EXPECT_EQ(sizeof(Mailbox), 0);
@@ -36,8 +38,9 @@ TEST(Recording, ANewerFormatIsRefusedWithBothNumbers) {
   const auto process = new_process();
   process->version = 99;
   folder.write("0.cuprit", bytes_of(*process).substr(0, 100));
-  EXPECT_THAT([&] { RecordedProcess::read(folder.path() / "0.cuprit"); },
-              testing::ThrowsMessage<std::runtime_error>(AllOf(HasSubstr("format 99"), HasSubstr("format 1"))));
+  EXPECT_THAT(
+      [&] { RecordedProcess::read(folder.path() / "0.cuprit"); },
+      testing::ThrowsMessage<std::runtime_error>(AllOf(HasSubstr("format 99"), HasSubstr("format 1"))));
 }
 
 TEST(Recording, AFileCutShortCountsAsUnrecorded) {
@@ -58,7 +61,8 @@ TEST(Recording, ScribbledContentsStillGiveAReport) {
       words[word] = random() % 3 != 0 ? random() % 3 : random() >> (random() % 64);
     }
     folder.write("0.cuprit", bytes_of(*process));
-    const cause::Report report = cause::diagnose(cause::gather({.finished = true, .exit_code = 1}, folder.path()));
+    const cause::Report report =
+        cause::diagnose(cause::gather({.finished = true, .exit_code = 1}, folder.path()));
     EXPECT_THAT(render::json_text(report), HasSubstr("\"schema\": 1"));
     EXPECT_THAT(render::terminal_text(report, {}), testing::Not(HasSubstr("\x1b")));
   }

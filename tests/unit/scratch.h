@@ -28,7 +28,8 @@ class Scratch {
   }
 
  private:
-  std::filesystem::path path_ = std::filesystem::temp_directory_path() / ("cuprit-unit-" + std::to_string(getpid()));
+  std::filesystem::path path_ =
+      std::filesystem::temp_directory_path() / ("cuprit-unit-" + std::to_string(getpid()));
 };
 
 }  // namespace cuprit

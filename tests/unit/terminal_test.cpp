@@ -10,8 +10,12 @@ namespace {
 TEST(Terminal, HasTheShapeOfACompilersDiagnostic) {
   const Scratch folder;
   folder.write("train.py", "import torch\r\n    loss = f(x)\r\n");
-  const cause::Finding finding{.cause = "non-finite", .summary = "f got NaN", .place = {.where = {{"train.py", "main", 2}}, .step = 1200},
-                               .evidence = {"1 of 4"}, .remedies = {"lower the rate"}, .will_not_help = {"clamping"}};
+  const cause::Finding finding{.cause = "non-finite",
+                               .summary = "f got NaN",
+                               .place = {.where = {{"train.py", "main", 2}}, .step = 1200},
+                               .evidence = {"1 of 4"},
+                               .remedies = {"lower the rate"},
+                               .will_not_help = {"clamping"}};
   EXPECT_EQ(terminal_text({.findings = {finding}}, {.source_folder = folder.path()}), R"(
 error[non-finite]: f got NaN
   --> train.py:2 (step 1,200)

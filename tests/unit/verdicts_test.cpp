@@ -23,10 +23,18 @@ class Verdict : public testing::Test {
   }
 
   // On a card with 10 GiB for tensors.
-  MemoryFailure& run_out(std::int64_t allocated, std::int64_t reserved, std::int64_t others, std::int64_t request) {
+  MemoryFailure& run_out(std::int64_t allocated, std::int64_t reserved, std::int64_t others,
+                         std::int64_t request) {
     process.exceptions = {{"OutOfMemoryError", "CUDA out of memory"}};
-    process.memory = {.request = request, .capacity = 10 * kGiB + 300 * kMiB, .free = 10 * kGiB - reserved - others, .overhead = 300 * kMiB,
-                      .reserved = reserved, .allocated = allocated, .held_by_others = others, .others_measured = true, .detailed = true};
+    process.memory = {.request = request,
+                      .capacity = 10 * kGiB + 300 * kMiB,
+                      .free = 10 * kGiB - reserved - others,
+                      .overhead = 300 * kMiB,
+                      .reserved = reserved,
+                      .allocated = allocated,
+                      .held_by_others = others,
+                      .others_measured = true,
+                      .detailed = true};
     return *process.memory;
   }
 
@@ -42,7 +50,8 @@ class Verdict : public testing::Test {
 };
 
 Holder pile(std::int64_t bytes, std::uint32_t steps) {
-  return {.kind = record::Kind::kActivation, .counts = {.bytes = bytes, .earlier_bytes = bytes, .count = steps, .steps = steps}};
+  return {.kind = record::Kind::kActivation,
+          .counts = {.bytes = bytes, .earlier_bytes = bytes, .count = steps, .steps = steps}};
 }
 
 TEST_F(Verdict, ADesktopsShareIsNotBlamedForAFullCard) {

@@ -58,7 +58,8 @@ class Computation {
     torch::jit::Stack stack = cpu_arguments(true);
     op_.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
     std::vector<c10::IValue> results;
-    for (std::size_t index = 0; index < stack.size(); ++index) results.push_back(place_for(op_.schema().returns()[index], stack[index]));
+    for (std::size_t index = 0; index < stack.size(); ++index)
+      results.push_back(place_for(op_.schema().returns()[index], stack[index]));
     results_ = results;
     store_results(stack);
     return results;
@@ -71,10 +72,12 @@ class Computation {
     c10::ScalarType narrow = at::kFloat;
     for (std::size_t index = 0; index < inputs_.size(); ++index) {
       const c10::AliasInfo* alias = op_.schema().arguments()[index].alias_info();
-      if (alias != nullptr && result.alias_info() != nullptr && *alias == *result.alias_info()) return inputs_[index];
+      if (alias != nullptr && result.alias_info() != nullptr && *alias == *result.alias_info())
+        return inputs_[index];
       for_each_tensor(inputs_[index], [&](const at::Tensor& input) {
         if (input.is_cuda()) device = input.device();
-        if (at::isReducedFloatingType(c10::toRealValueType(input.scalar_type()))) narrow = c10::toRealValueType(input.scalar_type());
+        if (at::isReducedFloatingType(c10::toRealValueType(input.scalar_type())))
+          narrow = c10::toRealValueType(input.scalar_type());
       });
     }
     return map_tensors(value, [&](const at::Tensor& computed) {
@@ -95,12 +98,12 @@ class Computation {
       if (recipe_.random && argument.name() == "generator") {
         stack.emplace_back(generator_);
       } else if (fresh_outs && argument.is_out() && inputs_[index].isTensor()) {
-        stack.emplace_back(
-            at::empty({0}, inputs_[index].toTensor().scalar_type()));
+        stack.emplace_back(at::empty({0}, inputs_[index].toTensor().scalar_type()));
       } else {
         stack.push_back(aliases_.of(inputs_[index]));
       }
-      if (widen_everything_ || recipe_.widens_half) stack.back() = widened(stack.back(), is_written(argument) && !(fresh_outs && argument.is_out()));
+      if (widen_everything_ || recipe_.widens_half)
+        stack.back() = widened(stack.back(), is_written(argument) && !(fresh_outs && argument.is_out()));
     }
     return stack;
   }
@@ -194,7 +197,8 @@ auto on_cpu(const Attempt& attempt) {
     return attempt(false);
   } catch (const c10::Error& error) {
     const std::string_view message = error.what_without_backtrace();
-    if (message.find("Half") == std::string_view::npos && message.find("BFloat16") == std::string_view::npos) throw;
+    if (message.find("Half") == std::string_view::npos && message.find("BFloat16") == std::string_view::npos)
+      throw;
     return attempt(true);
   }
 }

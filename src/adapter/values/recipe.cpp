@@ -26,12 +26,13 @@ bool returns_view(const c10::FunctionSchema& schema) {
 bool manages_memory(std::string_view name) {
   return is_one_of(name, {"empty", "empty_strided", "_efficientzerotensor", "resize_", "set_",
                           "record_stream", "is_pinned", "_pin_memory", "is_set_to", "_fused_sdp_choice",
-                          "_use_cudnn_ctc_loss", "_use_miopen_ctc_loss"});
+                          "_cudnn_rnn_flatten_weight", "_use_cudnn_ctc_loss", "_use_miopen_ctc_loss"});
 }
 
 // Composites that launch kernels themselves, or choose among operators that only CUDA has.
 bool computes_directly(const c10::OperatorHandle& op, std::string_view name) {
-  return is_one_of(name, {"copy_", "convolution", "_convolution", "convolution_backward", "ldexp", "ldexp_"}) &&
+  return is_one_of(name,
+                   {"copy_", "convolution", "_convolution", "convolution_backward", "ldexp", "ldexp_"}) &&
          op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutograd);
 }
 
@@ -39,7 +40,8 @@ Twin twin_of(std::string_view name) {
   static const Twins twins = [] {
     Twins all = layer_twins();
     all.merge(attention_twins());
-    all.merge(recurrent_twins());
+    all.merge(cell_twins());
+    all.merge(rnn_twins());
     return all;
   }();
   const auto found = twins.find(name);
@@ -78,9 +80,9 @@ std::optional<c10::OperatorHandle> out_form(const c10::OperatorHandle& op) {
 
 std::optional<Recipe> recipe_for(const c10::OperatorHandle& op) {
   const std::string_view name = base_name(op.operator_name());
-  const bool launches = op.hasKernelForDispatchKey(DispatchKey::CUDA) ||
-                        computes_directly(op, name);
-  if (!launches || manages_memory(name) || returns_view(op.schema()) || name.starts_with("_to_sparse")) return std::nullopt;
+  const bool launches = op.hasKernelForDispatchKey(DispatchKey::CUDA) || computes_directly(op, name);
+  if (!launches || manages_memory(name) || returns_view(op.schema()) || name.starts_with("_to_sparse"))
+    return std::nullopt;
 
   Recipe recipe;
   recipe.twin = twin_of(name);
@@ -93,7 +95,7 @@ std::optional<Recipe> recipe_for(const c10::OperatorHandle& op) {
   // refuse.
   recipe.widens_bfloat16 = contains(name, "layer_norm") || contains(name, "batch_norm") ||
                            contains(name, "rms_norm") || contains(name, "_weight_norm") ||
-                           contains(name, "_attention");
+                           contains(name, "_attention") || contains(name, "_cudnn_rnn");
   // Most CPUs have no half-precision arithmetic, and emulate these very slowly.
   recipe.widens_half = recipe.widens_bfloat16 || contains(name, "convolution") ||
                        is_one_of(name, {"mm", "addmm", "bmm", "baddbmm"});

@@ -26,7 +26,8 @@ using Twin = std::vector<at::Tensor> (*)(const TwinCall&);
 using Twins = std::map<std::string_view, Twin>;
 
 Twins attention_twins();
+Twins cell_twins();
 Twins layer_twins();
-Twins recurrent_twins();
+Twins rnn_twins();
 
 }  // namespace cuprit::adapter

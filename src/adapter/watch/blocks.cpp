@@ -4,8 +4,10 @@
 #include <c10/util/flat_hash_map.h>
 #include <pthread.h>
 
+#include <atomic>
 #include <mutex>
 #include <stdexcept>
+#include <thread>
 #include <vector>
 
 #include "adapter/operators.h"
@@ -18,9 +20,22 @@
 namespace cuprit::adapter {
 namespace {
 
+// The allocator's own lock already orders allocations, so this one is contended only by a census. It costs
+// half of what a mutex does.
+class SpinLock {
+ public:
+  void lock() {
+    while (held_.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
+  }
+  void unlock() { held_.store(false, std::memory_order_release); }
+
+ private:
+  std::atomic<bool> held_{false};
+};
+
 // Blocks stay in place and their slots are reused, so that an allocation moves little memory.
 struct DeviceBlocks {
-  std::mutex mutex;
+  SpinLock mutex;
   ska::flat_hash_map<const void*, std::uint32_t> slot_of;
   std::vector<Block> slots;
   std::vector<std::uint32_t> free_slots;
@@ -93,7 +108,7 @@ void observe_out_of_memory(std::int64_t bytes, std::size_t allocated, std::size_
   c10::reportOutOfMemoryToProfiler(bytes, allocated, reserved, device);
   if (!device.is_cuda() || blocks_of(device.index()) == nullptr) return;
   watched_process->devices[device.index()].reserved.set(static_cast<std::int64_t>(reserved));
-  cuprit_guard_out_of_memory(device.index(), bytes, "PyTorch's allocator");
+  cuprit_guard_out_of_memory(device.index(), bytes, record::kAllocatorCall);
   record::OutOfMemory& failure = watched_process->out_of_memory;
   take_shape(bytes, failure.shape);
   failure.operand_count = is_broadcast(bytes) ? describe_operands(failure.operands) : 0;

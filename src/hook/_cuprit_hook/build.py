@@ -10,6 +10,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Dict, List, Optional, Union
 
@@ -22,7 +23,10 @@ _TORCH = os.path.dirname(torch.__file__)
 
 # Each half is one translation unit, since PyTorch's headers are most of the work, plus these.
 _SEPARATE_SOURCES = {"watch": ["adapter/python_frames.cpp", "binary/loaded.cpp"], "values": []}
-_HALF_FLAGS = {"watch": ["-O2"], "values": ["-O1", "-fno-access-control"]}
+_HALF_FLAGS = {"watch": ["-O2", "-fno-plt"], "values": ["-O1", "-fno-access-control"]}
+
+# After a failed build, the job's other ranks and its next runs do not each wait for another.
+_RETRY_SECONDS = 600
 
 
 class BuildError(Exception):
@@ -108,49 +112,34 @@ def _flags() -> List[str]:
 
 def _build(folder: str, half: str) -> None:
     compiler = shlex.split(os.environ.get("CXX") or "c++")
-    sources = sorted(
-        name for name in os.listdir(os.path.join(_SOURCE, "adapter", half)) if name.endswith(".cpp")
-    )
-    includes = [
-        _SOURCE,
-        os.path.join(_TORCH, "include"),
-        sysconfig.get_path("include"),
-        sysconfig.get_path("platinclude"),
-    ]
+    log = os.path.join(folder, f"{half}-{hashlib.sha256(repr(compiler).encode()).hexdigest()[:8]}.log")
+    failure = BuildError(f"the adapter did not compile against PyTorch {torch.__version__}; see {log}")
+    if os.path.exists(log) and time.time() - os.path.getmtime(log) < _RETRY_SECONDS:
+        raise failure
     # The compiler is not part of the job.
     environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        unit, built = os.path.join(scratch, "unit.cpp"), os.path.join(scratch, "built.so")
-        with open(unit, "w") as file:
-            file.writelines(f'#include "adapter/{half}/{name}"\n' for name in sources)
-        command = [
-            *compiler,
-            *_flags(),
-            *_HALF_FLAGS[half],
-            *(f"-I{path}" for path in includes),
-            "-shared",
-            "-s",
-            unit,
-        ]
-        command += [os.path.join(_SOURCE, name) for name in _SEPARATE_SOURCES[half]]
-        command += [f"-L{os.path.join(_TORCH, 'lib')}", "-lc10", "-ltorch_cpu", "-o", built]
-        log = os.path.join(folder, f"{half}.log")
+        built = os.path.join(scratch, "built.so")
+        command = [*compiler, *_arguments(half, scratch), "-o", built]
         try:
-            with open(log, "w") as output:
-                subprocess.run(
-                    command,
-                    env=environment,
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                    check=True,
-                )
+            done = subprocess.run(command, env=environment, input=b"", capture_output=True)
         except FileNotFoundError:
-            raise BuildError(
-                f"the adapter needs a C++20 compiler, and {compiler[0]} was not found; set CXX"
-            ) from None
-        except subprocess.CalledProcessError:
-            raise BuildError(
-                f"the adapter did not compile against PyTorch {torch.__version__}; see {log}"
-            ) from None
+            raise BuildError(f"the adapter needs a C++20 compiler, and {compiler[0]} was not found; set CXX") from None
+        if done.returncode < 0:
+            raise BuildError("the adapter's compiler was interrupted")
+        if done.returncode != 0:
+            with open(log, "wb") as file:
+                file.write(done.stderr)
+            raise failure
         os.replace(built, os.path.join(folder, f"{half}-{os.path.getsize(built)}.so"))
+
+
+def _arguments(half: str, scratch: str) -> List[str]:
+    unit = os.path.join(scratch, "unit.cpp")
+    with open(unit, "w") as file:
+        names = sorted(os.listdir(os.path.join(_SOURCE, "adapter", half)))
+        file.writelines(f'#include "adapter/{half}/{name}"\n' for name in names if name.endswith(".cpp"))
+    includes = [_SOURCE, os.path.join(_TORCH, "include"), *map(sysconfig.get_path, ("include", "platinclude"))]
+    sources = [unit, *(os.path.join(_SOURCE, name) for name in _SEPARATE_SOURCES[half])]
+    linking = ["-shared", "-s", f"-L{os.path.join(_TORCH, 'lib')}", "-lc10", "-ltorch_cpu"]
+    return [*_flags(), *_HALF_FLAGS[half], *(f"-I{path}" for path in includes), *sources, *linking]

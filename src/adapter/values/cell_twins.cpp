@@ -67,7 +67,7 @@ std::vector<at::Tensor> gru_cell_backward(const TwinCall& call) {
 
 }  // namespace
 
-Twins recurrent_twins() {
+Twins cell_twins() {
   return {{"_thnn_fused_lstm_cell", lstm_cell},
           {"_thnn_fused_lstm_cell_backward_impl", lstm_cell_backward},
           {"_thnn_fused_gru_cell", gru_cell},
