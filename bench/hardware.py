@@ -16,7 +16,9 @@ MEMORY_TOLERANCE = 0.10
 
 def describe_card(device: list[str]) -> Any:
     probe = [sys.executable, "-c", "import torch; torch.ones(8, 8, device='cuda').matrix_power(2).cpu()"]
-    report = subprocess.run([CUPRIT, "run", *device, "--json", "-", "--", *probe], capture_output=True, check=True)
+    report = subprocess.run(
+        [CUPRIT, "run", *device, "--json", "-", "--", *probe], capture_output=True, check=True
+    )
     return json.loads(report.stdout)["devices"][0]
 
 
@@ -31,7 +33,9 @@ def main() -> int:
     known = json.loads(subprocess.check_output([CUPRIT, "cards", "--json", "-"]))["cards"]
     twin = next((entry for entry in known if entry["name"] == card["card"]), None)
     print(f"\n{card['card']}{' (virtual: these are not hardware figures)' if stand_in else ''}")
-    print(f"capacity {card['capacity'] >> 20} MiB, overhead {card['peak_used'] - card['peak_reserved'] >> 20} MiB")
+    print(
+        f"capacity {card['capacity'] >> 20} MiB, overhead {card['peak_used'] - card['peak_reserved'] >> 20} MiB"
+    )
     if twin:
         print(f"its virtual twin: {twin['capacity'] >> 20} MiB, overhead {twin['overhead'] >> 20} MiB")
     virtual = under_cuprit("--virtual", twin["name"] if twin else "h100")
@@ -43,9 +47,13 @@ def main() -> int:
         plain, guarded = take_turns(name, batch, variants, turns=20, steps=10)
         (modelled,) = take_turns(name, batch, [Variant(virtual, [], idle)], turns=1, steps=2)
         added = guarded.step_seconds / plain.step_seconds - 1
-        print(f"\n{name}, batch {batch}: {plain.step_seconds * 1e3:.2f} ms a step; the guard adds {added:+.2%} (target: 1%)")
+        print(
+            f"\n{name}, batch {batch}: {plain.step_seconds * 1e3:.2f} ms a step; the guard adds {added:+.2%} (target: 1%)"
+        )
         for what, real, predicted in zip(("allocated", "reserved"), plain.peaks, modelled.peaks):
-            print(f"  peak {what}: real {real >> 20} MiB, virtual {predicted >> 20} MiB ({predicted / real - 1:+.2%})")
+            print(
+                f"  peak {what}: real {real >> 20} MiB, virtual {predicted >> 20} MiB ({predicted / real - 1:+.2%})"
+            )
         agree &= abs(modelled.peaks[0] / plain.peaks[0] - 1) <= MEMORY_TOLERANCE
     return 0 if agree else 1
 

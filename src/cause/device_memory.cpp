@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "cause/leak.h"
 #include "cause/memory_use.h"
@@ -254,6 +255,16 @@ class MemoryVerdict {
     const std::int64_t model =
         failure_.bytes_of(Kind::kParameter) + failure_.bytes_of(Kind::kGradient) + optimizer;
     const std::int64_t other = failure_.bytes_of(Kind::kOther);
+    if (!failure_.holders.empty()) {
+      const Holder& largest = failure_.holders.front();
+      if (largest.kind >= Kind::kActivation && largest.counts.held_by_python >= 6 &&
+          largest.counts.bytes >= allocated_ / 2) {
+        finding.remedies.push_back(
+            fmt::format("{} results of {} are kept in Python at once; unless all are needed on the GPU, keep "
+                        ".detach().cpu() copies",
+                        count_text(largest.counts.held_by_python), place_text(largest.place)));
+      }
+    }
     if (activations >= allocated_ / 4 && activations > 0) {
       finding.remedies.push_back(
           fmt::format("halve the batch or the input size, which frees about {} of activations; gradient "
@@ -315,8 +326,8 @@ bool died_of_device_memory(const Evidence& evidence, const ProcessEvidence& proc
   if (!process.memory || process.device_error || process.host_needed != 0) return false;
   if (!process.exceptions.empty()) return memory_exception(process) != nullptr;
   // A worker's exception goes to its parent, a script may catch one and exit, and not every job is Python.
-  return evidence.job.failed() && evidence.job.signal == 0 && evidence.job.finished &&
-         !process.memory->recovered;
+  return evidence.job.failed() && (evidence.job.signal == 0 || evidence.job.signal == SIGABRT) &&
+         evidence.job.finished && !process.memory->recovered;
 }
 
 void explain_device_memory(const Evidence& evidence, const ProcessEvidence& process, Findings& out) {

@@ -14,10 +14,12 @@
 namespace cuprit::cause {
 
 struct Place {
-  std::optional<record::Location> where;  // the innermost line of the user's own code
-  std::string torch_function;             // the torch.nn.functional function that the line reached, if any
-  std::uint32_t step = 0;                 // from 1; 0 if unknown
+  std::optional<record::Location> where;   // the innermost line of the user's own code
+  std::optional<record::Location> inside;  // the innermost line of an installed package that it called
+  std::string torch_function;              // the torch.nn.functional function that the line reached, if any
+  std::uint32_t step = 0;                  // from 1; 0 if unknown
   bool in_backward = false;
+  bool in_forward = false;  // a module with code of its own, which may loop, was being called
 };
 
 struct TensorShape {

@@ -25,21 +25,24 @@ Leak total(const MemoryFailure& failure, const std::function<bool(const Holder&)
         in_steps ? holder.counts.earlier_bytes : holder.counts.bytes - holder.counts.bytes / rounds;
     if (leak.largest == nullptr) leak.largest = &holder;
     leak.bytes += bytes;
-    leak.rounds = std::max(leak.rounds, rounds);
+    // One call can leave several blocks.
+    leak.rounds = std::max(leak.rounds, !in_steps && holder.counts.calls >= kMinRepeats
+                                            ? std::min(rounds, holder.counts.calls)
+                                            : rounds);
     if (holder.kind == record::Kind::kActivation) leak.with_graph += bytes;
   }
   return leak;
 }
 
 // Without optimizer steps, a loop over batches has to be told from one forward pass that loops over layers or
-// time. In the first, the same layer ran many times and so did every other; or a line's results are kept in
-// Python, with no graph to need them, while the rest of the loop's allocations come and go.
+// time. In the first, blocks outlive backward passes; or the same layer ran many times and so did every
+// other; or a line's results are kept in Python, with no graph to need them, while other allocations come and
+// go.
 Leak pile_of_repeats(const MemoryFailure& failure) {
   const auto repeated = [](const Holder& holder) {
     return can_leak(holder) && holder.counts.repeats >= kMinRepeats;
   };
   const auto layer_activation = [&](const Holder& holder) {
-    // A workspace is allocated once, and has no shape.
     return holder.kind == record::Kind::kActivation && holder.counts.in_module != 0 &&
            holder.shape.sizes.size() > 1 && holder.place.step == failure.place.step;
   };
@@ -51,7 +54,10 @@ Leak pile_of_repeats(const MemoryFailure& failure) {
       failure,
       [&](const Holder& holder) {
         if (!repeated(holder)) return false;
-        if (holder.kind == record::Kind::kActivation) return whole_model_repeats;
+        if (holder.counts.passes >= kMinRepeats) return true;
+        if (holder.kind == record::Kind::kActivation) {
+          return whole_model_repeats && (holder.counts.calls >= kMinRepeats || !holder.place.in_forward);
+        }
         return holder.counts.held_by_python >= kMinRepeats &&
                (holder.counts.in_module != 0 || holder.counts.interleaved != 0);
       },

@@ -38,7 +38,7 @@ MemoryUse memory_use(const MemoryFailure& failure) {
   for (const Holder& holder : failure.holders) {
     auto line = std::ranges::find_if(use.lines, [&](const LineUse& known) {
       return known.kind == holder.kind && known.place.where == holder.place.where &&
-             known.place.in_backward == holder.place.in_backward;
+             known.place.inside == holder.place.inside && known.place.in_backward == holder.place.in_backward;
     });
     if (line == use.lines.end())
       line = use.lines.insert(line,
@@ -68,8 +68,10 @@ std::vector<std::string> describe_memory(const MemoryFailure& failure, const Mem
     std::string what = shape_text(line.shape);
     if (line.count > 1)
       what = fmt::format("{} blocks{}{}", count_text(line.count), what.empty() ? "" : ", such as ", what);
-    lines.push_back(fmt::format("{:>9}  {:<15}  {}  {}{}", size_text(line.bytes), kind_text(line.kind),
-                                place_text(line.place), what, line.broadcast ? ", broadcast" : ""));
+    const std::string place =
+        place_text(line.place) + (line.place.inside ? " " + inside_text(line.place) : "");
+    lines.push_back(fmt::format("{:>9}  {:<15}  {}  {}{}", size_text(line.bytes), kind_text(line.kind), place,
+                                what, line.broadcast ? ", broadcast" : ""));
   }
   return lines;
 }

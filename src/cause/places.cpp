@@ -30,10 +30,19 @@ Place place_of(const std::vector<record::Location>& stack, const std::string& fo
   Place place;
   if (!stack.empty() && stack.front().file.ends_with("torch/nn/functional.py"))
     place.torch_function = stack.front().function;
+  place.in_forward =
+      std::any_of(std::ranges::find_if_not(stack, is_machinery), stack.end(),
+                  [](const record::Location& outer) { return outer.function == "_call_impl"; });
   auto frame = std::ranges::find_if(stack, is_users);
   if (frame == stack.end()) frame = std::ranges::find_if_not(stack, is_machinery);
   if (frame == stack.end()) return place;
   place.where = *frame;
+  if (const auto inner = std::find_if_not(stack.begin(), frame, is_machinery); inner != frame) {
+    constexpr std::string_view kPackages = "-packages/";
+    place.inside = *inner;
+    if (const auto at = inner->file.rfind(kPackages); at != std::string::npos)
+      place.inside->file.erase(0, at + kPackages.size());
+  }
   const auto path = std::filesystem::path(frame->file).lexically_normal();
   const auto relative = path.lexically_relative(folder);
   place.where->file = relative.empty() || *relative.begin() == ".." ? path : relative;

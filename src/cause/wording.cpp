@@ -26,6 +26,10 @@ std::string place_text(const Place& place) {
   return fmt::format("{}:{}{}", place.where->file, place.where->line, place.in_backward ? " (backward)" : "");
 }
 
+std::string inside_text(const Place& place) {
+  return place.inside ? fmt::format("in {}:{}", place.inside->file, place.inside->line) : "";
+}
+
 std::string shape_text(const TensorShape& shape) {
   return shape.type.empty() ? "" : fmt::format("[{}] {}", fmt::join(shape.sizes, ", "), shape.type);
 }

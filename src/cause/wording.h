@@ -14,6 +14,7 @@ namespace cuprit::cause {
 std::string size_text(std::int64_t bytes);         // 1.29 GiB
 std::string count_text(std::int64_t count);        // 1,871
 std::string place_text(const Place& place);        // train.py:42
+std::string inside_text(const Place& place);       // empty, or: in timm/resnet.py:7
 std::string shape_text(const TensorShape& shape);  // [32, 64] float32
 std::string_view kind_text(record::Kind kind);
 std::string kernel_text(const std::string& signature);  // its name, without template or call arguments

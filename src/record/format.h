@@ -67,11 +67,13 @@ struct Holder {
   std::int64_t earlier_bytes;  // allocated in steps that are over
   std::uint32_t count;
   std::uint32_t steps;    // distinct steps that they come from
-  std::uint32_t repeats;  // most that one module instance made, or `count` outside modules
+  std::uint32_t repeats;  // most that were made in, or straight after, one module instance
   std::uint32_t in_module;
   std::uint32_t held_by_python;
   std::uint32_t interleaved;  // other allocations came and went between them
   std::uint32_t broadcast;    // the largest is an elementwise result far larger than its inputs
+  std::uint32_t passes;       // distinct numbers of backward passes that had run when they were made
+  std::uint32_t calls;        // the same for calls into a module from outside any
   std::uint32_t unused;
 };
 

@@ -19,9 +19,9 @@ Json array_of(const Items& items, const Convert& convert) {
   return array;
 }
 
-Json where(const cause::Place& place) {
-  if (!place.where) return nullptr;
-  return {{"file", place.where->file}, {"line", place.where->line}, {"function", place.where->function}};
+Json location(const std::optional<record::Location>& line) {
+  if (!line) return nullptr;
+  return {{"file", line->file}, {"line", line->line}, {"function", line->function}};
 }
 
 std::string kind_key(record::Kind kind) {
@@ -32,7 +32,8 @@ std::string kind_key(record::Kind kind) {
 
 Json line_use(const cause::LineUse& line) {
   const bool shaped = !line.shape.type.empty();
-  return {{"where", where(line.place)},
+  return {{"where", location(line.place.where)},
+          {"inside", location(line.place.inside)},
           {"backward", line.place.in_backward},
           {"kind", kind_key(line.kind)},
           {"bytes", line.bytes},
@@ -54,7 +55,8 @@ Json finding(const cause::Finding& finding) {
                  {"severity", finding.severity == cause::Severity::kError ? "error" : "warning"},
                  {"certainty", kCertainties.at(static_cast<int>(finding.certainty))},
                  {"summary", finding.summary},
-                 {"where", where(finding.place)},
+                 {"where", location(finding.place.where)},
+                 {"inside", location(finding.place.inside)},
                  {"step", finding.place.step != 0 ? Json(finding.place.step) : Json()},
                  {"backward", finding.place.in_backward},
                  {"evidence", finding.evidence},

@@ -44,6 +44,8 @@ class Writer {
                                error ? fmt::terminal_color::red : fmt::terminal_color::yellow),
                          printable(finding.summary), hedge);
     const std::size_t margin = place(finding.place);
+    if (finding.place.inside)
+      labelled(margin + 1, "=", fmt::terminal_color::blue, cause::inside_text(finding.place));
     for (const std::string& line : finding.evidence)
       labelled(margin + 1, "=", fmt::terminal_color::blue, line);
     for (const std::string& line : finding.remedies)

@@ -1,6 +1,7 @@
 // The driver API: devices, contexts, modules and launches. Only primary contexts exist.
 #include <cstdio>
 
+#include "binary/loaded.h"
 #include "record/cuda_errors.h"
 #include "virtual/driver.h"
 #include "virtual/kernels.h"
@@ -70,6 +71,15 @@ CUresult cuLogsRegisterCallback(CUlogsCallback, void*, CUlogsCallbackHandle* han
 }
 
 CUresult cuLogsUnregisterCallback(CUlogsCallbackHandle) { return CUDA_SUCCESS; }
+
+// The driver's private interface. NVIDIA's compute libraries ask for it as they load and do without it, but a
+// CUDA runtime that asks is one that bypassed the virtual GPU's.
+CUresult cuGetExportTable(const void**, const CUuuid*) {
+  const auto caller = binary::object_at(__builtin_return_address(0));
+  if (caller.is_nvidia() && !caller.file_name().starts_with("libcudart")) return CUDA_ERROR_NOT_SUPPORTED;
+  return driver_result(Machine::get().unsupported("cuGetExportTable, which the CUDA runtime in " +
+                                                  std::string(caller.file_name()) + " needs"));
+}
 
 CUresult cuDeviceGetCount(int* count) {
   const Status status = Machine::get().initialize();

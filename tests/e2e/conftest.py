@@ -6,6 +6,8 @@ from harness import DEVICE, Job
 
 # Tests run side by side, and the CPU's results must not depend on how many threads it happens to get.
 os.environ["OMP_NUM_THREADS"] = "1"
+# The usual workspace, which PyTorch quadruples on some cards: the tests' budgets are small.
+os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:2:16:8"
 
 
 def pytest_collection_modifyitems(items):

@@ -16,6 +16,14 @@ del pieces[::2]
 torch.empty(80 << 20, dtype=torch.uint8, device="cuda")  # <-
 """
 
+UNROLLED = """
+class Unrolled(nn.Sequential):
+    def forward(self, x):
+        return [x := self[0](x) for _ in range(200)]
+
+Unrolled(nn.Tanh())(x)
+"""
+
 SHARING = """
 import subprocess, sys
 hog = "import sys, torch; x = torch.empty({} << 20, dtype=torch.uint8, device='cuda'); print(flush=True); sys.stdin.read()"
@@ -107,6 +115,13 @@ for step in range(500):
     optimizer.step()
     history.append(output.detach().repeat(1, 4))  # <-
 """,
+    "outputs kept with no optimizer": """
+history = []
+for step in range(500):
+    output = model(torch.randn(4096, 512, device="cuda"))  # <-
+    output.square().mean().backward()
+    history.append(output)
+""",
     "graphs kept by a running total": """
 total = 0
 for batch in range(500):
@@ -135,8 +150,10 @@ def test_a_leak_is_traced_to_the_line_that_allocated_it(job, name):
         "nn.Sequential(*(nn.Tanh() for _ in range(200)))(x)",
         "for _ in range(200): x = (x * 2).tanh()",
         "cell = nn.Tanh(); x = nn.Sigmoid()(x)\nfor _ in range(200): x = cell(x)",
+        UNROLLED,
+        "x, kept = x.detach(), []\nfor layer in [nn.Tanh() for _ in range(200)]: kept.append(layer(x) * 2)",
     ],
-    ids=["deep", "functional", "recurrent"],
+    ids=["deep", "functional", "recurrent", "recurrent module", "kept for each layer"],
 )
 def test_one_long_forward_pass_is_no_leak(job, forward):
     script = job(f'x = torch.ones(1024, 2048, device="cuda", requires_grad=True)\n{forward}')

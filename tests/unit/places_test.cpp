@@ -13,6 +13,7 @@ TEST(Places, IsTheInnermostLineOfTheUsersCode) {
   const Place place = place_of(
       {kLoss, kLibrary, {"/job/./models/net.py", "forward", 7}, {"/job/train.py", "main", 9}}, "/job");
   EXPECT_EQ(place.where, (record::Location{"models/net.py", "forward", 7}));
+  EXPECT_EQ(place.inside, (record::Location{"transformers/bert.py", "forward", 4}));
   EXPECT_EQ(place.torch_function, "cross_entropy");
 }
 

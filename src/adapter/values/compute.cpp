@@ -167,6 +167,8 @@ class Computation {
 
   void store(const at::Tensor& value, const at::Tensor& result) {
     if (!value.defined() || !result.defined()) return;
+    TORCH_CHECK_NOT_IMPLEMENTED(!result.is_nested() && result.layout() == at::kStrided,
+                                "its result is not a dense tensor");
     if (value.sizes() != result.sizes()) {
       // A size that depends on values, or a buffer that the CPU's backward pass wants in its own shape.
       result.resize_(value.sizes());

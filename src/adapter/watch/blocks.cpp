@@ -79,13 +79,13 @@ void track(DeviceBlocks& blocks, const void* address, std::int64_t bytes) {
   Block& block = blocks.add(address);
   block.bytes = bytes;
   block.serial = ++blocks.allocations;
-  block.site = here.site;
-  block.modules = here.modules;
-  block.kind =
-      here.for_graph && here.site.in_backward == 0 ? record::Kind::kActivation : record::Kind::kTemporary;
+  block.made = here;
   block.held_by_python = false;
   block.broadcast = is_broadcast(bytes);
   take_shape(bytes, block.shape);
+  // What has no shape is a library's workspace.
+  const bool activation = here.for_graph && here.site.in_backward == 0 && block.shape.type != 0;
+  block.kind = activation ? record::Kind::kActivation : record::Kind::kTemporary;
 }
 
 // The allocator calls these two for PyTorch's profiler, under its own lock. Unlike its trace hook they give

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "adapter/watch/sites.h"
 #include "record/format.h"
 
 namespace cuprit::adapter {
@@ -10,8 +11,7 @@ namespace cuprit::adapter {
 struct Block {
   std::int64_t bytes;
   std::uint64_t serial;  // counts the device's allocations
-  record::Site site;
-  std::uint32_t modules;
+  Whereabouts made;
   record::Kind kind;
   bool held_by_python;
   bool broadcast;

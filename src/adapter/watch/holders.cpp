@@ -13,22 +13,28 @@ record::Holder summarize_group(const std::vector<const Block*>& blocks, std::siz
                                std::uint32_t step) {
   const Block& newest = *blocks.back();
   record::Holder holder{
-      .site = newest.site, .kind = newest.kind, .count = static_cast<std::uint32_t>(blocks.size())};
+      .site = newest.made.site, .kind = newest.kind, .count = static_cast<std::uint32_t>(blocks.size())};
   const Block& largest = **std::ranges::max_element(blocks, {}, &Block::bytes);
   holder.shape = largest.shape;
   holder.broadcast = largest.broadcast ? 1 : 0;
-  holder.in_module = newest.modules != 0 ? 1 : 0;
+  holder.in_module = newest.made.in_module ? 1 : 0;
   holder.interleaved = newest.serial - blocks.front()->serial > live_between ? 1 : 0;
   std::set<std::uint32_t> steps;
+  std::set<std::uint32_t> passes;
+  std::set<std::uint32_t> calls;
   std::map<std::uint32_t, std::uint32_t> count_by_module;
   for (const Block* block : blocks) {
     holder.bytes += block->bytes;
-    if (block->site.step < step) holder.earlier_bytes += block->bytes;
+    if (block->made.site.step < step) holder.earlier_bytes += block->bytes;
     if (block->held_by_python) ++holder.held_by_python;
-    steps.insert(block->site.step);
-    holder.repeats = std::max(holder.repeats, ++count_by_module[block->modules]);
+    steps.insert(block->made.site.step);
+    calls.insert(block->made.call);
+    passes.insert(block->made.pass);
+    holder.repeats = std::max(holder.repeats, ++count_by_module[block->made.modules]);
   }
   holder.steps = steps.size();
+  holder.calls = calls.size();
+  holder.passes = passes.size();
   return holder;
 }
 
@@ -46,7 +52,7 @@ void summarize_holders(std::vector<const Block*> blocks, record::OutOfMemory& ou
   for (std::size_t position = 0; position < blocks.size(); ++position) {
     const Block& block = *blocks[position];
     out.bytes_by_kind[static_cast<int>(block.kind)] += block.bytes;
-    Group& group = groups[{block.site.stack, block.site.in_backward, block.kind}];
+    Group& group = groups[{block.made.site.stack, block.made.site.in_backward, block.kind}];
     if (group.blocks.empty()) group.first_position = position;
     group.last_position = position;
     group.blocks.push_back(&block);

@@ -4,6 +4,7 @@
 #include <ATen/record_function.h>
 #include <c10/core/AutogradState.h>
 #include <torch/csrc/autograd/function.h>
+#include <torch/csrc/autograd/graph_task.h>
 
 #include <atomic>
 #include <string_view>
@@ -20,11 +21,13 @@ struct ThreadSites {
   Whereabouts latest;
   std::uint64_t next_node;  // autograd's sequence number at that time
   int optimizer_depth;
+  int graph_task;  // the latest backward pass that ran on this thread, plus 1
 };
 
 thread_local ThreadSites thread_sites;
 
 std::atomic<std::uint32_t> completed_steps{0};
+std::atomic<std::uint32_t> begun_passes{0};
 
 record::InsertOnlyMap<record::BlobId, 1 << 15> known_stacks;
 
@@ -75,11 +78,21 @@ bool is_optimizer_step(const at::RecordFunction& scope) {
 Whereabouts whereabouts() {
   ThreadSites& thread = thread_sites;
   const PythonPosition position = python_position();
-  Whereabouts here{{0, completed_steps.load(std::memory_order_relaxed), 0}, position.modules, false};
+  const bool in_module = position.modules != 0;
+  Whereabouts here{.site = {.step = completed_steps.load(std::memory_order_relaxed)},
+                   .modules = in_module ? position.modules : thread.latest.modules,
+                   .call = thread.latest.call + (in_module && !thread.latest.in_module ? 1 : 0),
+                   .pass = begun_passes.load(std::memory_order_relaxed),
+                   .in_module = in_module};
   thread.instruction = position.instruction;
   if (position.stack == 0) {
-    if (const auto node = torch::autograd::get_current_node())
+    if (const auto node = torch::autograd::get_current_node()) {
       here.site = {forward_stack(*node), here.site.step, 1};
+      const int task = torch::autograd::get_current_graph_task_id() + 1;
+      if (std::exchange(thread.graph_task, task) != task &&
+          !torch::autograd::get_current_graph_task_keep_graph())
+        ++begun_passes;
+    }
     return thread.latest = here;
   }
   here.site.stack = stack_at(position);

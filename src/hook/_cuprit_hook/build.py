@@ -124,7 +124,9 @@ def _build(folder: str, half: str) -> None:
         try:
             done = subprocess.run(command, env=environment, input=b"", capture_output=True)
         except FileNotFoundError:
-            raise BuildError(f"the adapter needs a C++20 compiler, and {compiler[0]} was not found; set CXX") from None
+            raise BuildError(
+                f"the adapter needs a C++20 compiler, and {compiler[0]} was not found; set CXX"
+            ) from None
         if done.returncode < 0:
             raise BuildError("the adapter's compiler was interrupted")
         if done.returncode != 0:
@@ -139,7 +141,11 @@ def _arguments(half: str, scratch: str) -> List[str]:
     with open(unit, "w") as file:
         names = sorted(os.listdir(os.path.join(_SOURCE, "adapter", half)))
         file.writelines(f'#include "adapter/{half}/{name}"\n' for name in names if name.endswith(".cpp"))
-    includes = [_SOURCE, os.path.join(_TORCH, "include"), *map(sysconfig.get_path, ("include", "platinclude"))]
+    includes = [
+        _SOURCE,
+        os.path.join(_TORCH, "include"),
+        *map(sysconfig.get_path, ("include", "platinclude")),
+    ]
     sources = [unit, *(os.path.join(_SOURCE, name) for name in _SEPARATE_SOURCES[half])]
     linking = ["-shared", "-s", f"-L{os.path.join(_TORCH, 'lib')}", "-lc10", "-ltorch_cpu"]
     return [*_flags(), *_HALF_FLAGS[half], *(f"-I{path}" for path in includes), *sources, *linking]
