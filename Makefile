@@ -6,7 +6,7 @@ PIP := $(VENV)/bin/python -m pip install --quiet
 
 CPP_SOURCES = $(shell find src tests -name '*.cpp' -o -name '*.h' -o -name '*.cu')
 
-.PHONY: all demo test test-unit test-e2e test-gpu bench lint format wheel clean
+.PHONY: all demo test test-unit test-e2e test-install test-gpu bench lint format wheel clean
 
 # build/prefix is the same installation without the virtual environment, small enough to copy elsewhere.
 all: $(VENV)/installed build/nvidia/installed $(PREFIX)/pytest/installed build/release/build.ninja
@@ -49,6 +49,9 @@ test-unit: build/sanitize/build.ninja
 
 test-e2e: all
 	$(VENV)/bin/python -m pytest -n auto
+
+test-install: all
+	bash scripts/test-install.sh
 
 # Builds nothing if build/prefix is there, and uses the PyTorch that $(PYTHON) already has.
 test-gpu:

@@ -33,9 +33,8 @@ def main() -> int:
     known = json.loads(subprocess.check_output([CUPRIT, "cards", "--json", "-"]))["cards"]
     twin = next((entry for entry in known if entry["name"] == card["card"]), None)
     print(f"\n{card['card']}{' (virtual: these are not hardware figures)' if stand_in else ''}")
-    print(
-        f"capacity {card['capacity'] >> 20} MiB, overhead {card['peak_used'] - card['peak_reserved'] >> 20} MiB"
-    )
+    overhead = card["peak_used"] - card["peak_reserved"]
+    print(f"capacity {card['capacity'] >> 20} MiB, overhead {overhead >> 20} MiB")
     if twin:
         print(f"its virtual twin: {twin['capacity'] >> 20} MiB, overhead {twin['overhead'] >> 20} MiB")
     virtual = under_cuprit("--virtual", twin["name"] if twin else "h100")
@@ -47,13 +46,11 @@ def main() -> int:
         plain, guarded = take_turns(name, batch, variants, turns=20, steps=10)
         (modelled,) = take_turns(name, batch, [Variant(virtual, [], idle)], turns=1, steps=2)
         added = guarded.step_seconds / plain.step_seconds - 1
-        print(
-            f"\n{name}, batch {batch}: {plain.step_seconds * 1e3:.2f} ms a step; the guard adds {added:+.2%} (target: 1%)"
-        )
+        print(f"\n{name}, batch {batch}: {plain.step_seconds * 1e3:.2f} ms a step")
+        print(f"  the guard adds {added:+.2%} (target: 1%)")
         for what, real, predicted in zip(("allocated", "reserved"), plain.peaks, modelled.peaks):
-            print(
-                f"  peak {what}: real {real >> 20} MiB, virtual {predicted >> 20} MiB ({predicted / real - 1:+.2%})"
-            )
+            error = predicted / real - 1
+            print(f"  peak {what}: real {real >> 20} MiB, virtual {predicted >> 20} MiB ({error:+.2%})")
         agree &= abs(modelled.peaks[0] / plain.peaks[0] - 1) <= MEMORY_TOLERANCE
     return 0 if agree else 1
 

@@ -123,8 +123,8 @@ void rebind_calls(const LoadedObject& object, const std::function<void*(const ch
     return 0;
   };
   // The loader has relocated these addresses, except in objects with a read-only dynamic section.
-  if (entry(DT_SYMTAB) < object.begin) return;
   const auto* symbols = reinterpret_cast<const Elf64_Sym*>(entry(DT_SYMTAB));
+  if (symbols == nullptr || !object.contains(symbols)) return;
   const auto* names = reinterpret_cast<const char*>(entry(DT_STRTAB));
 
   const auto rebind = [&](const Elf64_Rela& relocation) {

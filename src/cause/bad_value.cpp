@@ -21,6 +21,7 @@ std::string range_text(const record::Check& check) {
 }
 
 std::string tally_text(const record::BadValue& bad, std::string_view things) {
+  if (bad.scanned == 1) return "it is the only value in its tensor";
   std::string text = fmt::format("{} of {} {} {} invalid", count_text(bad.offenders), count_text(bad.scanned),
                                  things, bad.offenders == 1 ? "is" : "are");
   if (std::isfinite(bad.smallest) && std::isfinite(bad.largest))
@@ -82,7 +83,7 @@ void explain_index(const record::BadValue& bad, const std::string& operation, Fi
     out.remedies.push_back(fmt::format(
         "{} does not count negative indices from the end: mask or replace padding values first", operation));
   } else {
-    out.remedies.push_back(
+    out.remedies.emplace_back(
         is_one_past_the_end(bad)
             ? "the largest index equals the size: look for counting from 1, or an inclusive upper bound"
             : "correct the code that computes the indices, or the size of the tensor that they index");

@@ -56,8 +56,8 @@ class MemoryVerdict {
     if (finding.cause != "oom-fragmentation" && failure_.by_pytorch && failure_.allocated &&
         !fragments_would_suffice()) {
       finding.will_not_help.push_back(
-          fmt::format("allocator settings such as max_split_size_mb or expandable_segments: only {} is lost "
-                      "to fragmentation",
+          fmt::format("allocator settings such as max_split_size_mb or expandable_segments: "
+                      "fragmentation takes only {}",
                       size_text(cached_)));
     }
     finding.will_not_help.emplace_back(

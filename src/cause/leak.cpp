@@ -34,34 +34,29 @@ Leak total(const MemoryFailure& failure, const std::function<bool(const Holder&)
   return leak;
 }
 
+// A decoder that is unrolled over time follows layers that ran once, in the same step.
+bool follows_layers_that_ran_once(const Holder& pile, const MemoryFailure& failure) {
+  return std::ranges::any_of(failure.holders, [&](const Holder& other) {
+    return other.kind == record::Kind::kActivation && other.counts.in_module != 0 &&
+           other.counts.repeats == 1 && other.place.step == failure.place.step &&
+           other.counts.older < pile.counts.older;
+  });
+}
+
 // Without optimizer steps, a loop over batches has to be told from one forward pass that loops over layers or
-// time. In the first, blocks outlive backward passes; or the same layer ran many times and so did every
-// other; or a line's results are kept in Python, with no graph to need them, while other allocations come and
-// go.
-Leak pile_of_repeats(const MemoryFailure& failure) {
-  const auto repeated = [](const Holder& holder) {
-    return can_leak(holder) && holder.counts.repeats >= kMinRepeats;
-  };
-  const auto layer_activation = [&](const Holder& holder) {
-    return holder.kind == record::Kind::kActivation && holder.counts.in_module != 0 &&
-           holder.shape.sizes.size() > 1 && holder.place.step == failure.place.step;
-  };
-  const bool whole_model_repeats = std::ranges::any_of(failure.holders, layer_activation) &&
-                                   std::ranges::all_of(failure.holders, [&](const Holder& holder) {
-                                     return !layer_activation(holder) || holder.counts.repeats > 1;
-                                   });
-  return total(
-      failure,
-      [&](const Holder& holder) {
-        if (!repeated(holder)) return false;
-        if (holder.counts.passes >= kMinRepeats) return true;
-        if (holder.kind == record::Kind::kActivation) {
-          return whole_model_repeats && (holder.counts.calls >= kMinRepeats || !holder.place.in_forward);
-        }
-        return holder.counts.held_by_python >= kMinRepeats &&
-               (holder.counts.in_module != 0 || holder.counts.interleaved != 0);
-      },
-      false);
+// time, whose blocks are all still needed.
+bool repeats_needlessly(const Holder& holder, const MemoryFailure& failure) {
+  const record::Holder& counts = holder.counts;
+  if (!can_leak(holder) || counts.repeats < kMinRepeats) return false;
+  if (counts.passes >= kMinRepeats) return true;
+  // No graph needs these. They are kept in Python while the loop's other allocations come and go.
+  if (holder.kind != record::Kind::kActivation) {
+    return counts.held_by_python >= kMinRepeats && (counts.in_module != 0 || counts.interleaved != 0);
+  }
+  // The model was called again and again, each time from outside it.
+  const bool called_again =
+      counts.calls >= kMinRepeats || (counts.in_module != 0 && !holder.place.in_forward);
+  return called_again && !follows_layers_that_ran_once(holder, failure);
 }
 
 }  // namespace
@@ -69,7 +64,8 @@ Leak pile_of_repeats(const MemoryFailure& failure) {
 std::optional<Leak> find_leak(const MemoryFailure& failure) {
   if (!failure.detailed) return std::nullopt;
   const std::int64_t allocated = failure.allocated.value_or(0);
-  for (const Leak& leak : {total(failure, spans_steps, true), pile_of_repeats(failure)}) {
+  const auto repeats = [&](const Holder& holder) { return repeats_needlessly(holder, failure); };
+  for (const Leak& leak : {total(failure, spans_steps, true), total(failure, repeats, false)}) {
     const bool would_have_fitted =
         leak.bytes + failure.free + (failure.reserved - allocated) >= failure.request;
     if (leak.bytes > 0 && leak.bytes >= failure.reserved / kMinShareDivisor && would_have_fitted) return leak;

@@ -27,12 +27,14 @@ void* nvml_symbol(const char* name);
 
 // The indirection lets NVIDIA's macros add the version suffix first.
 #define CUPRIT_SYMBOL_NAME(name) #name
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is declared
 #define CUPRIT_DRIVER_FUNCTION(name) \
   OptionalFunction<decltype(::name), CUDA_ERROR_NOT_FOUND> name { driver_symbol(CUPRIT_SYMBOL_NAME(name)) }
 #define CUPRIT_NVML_FUNCTION(name)                                         \
   OptionalFunction<decltype(::name), NVML_ERROR_FUNCTION_NOT_FOUND> name { \
     nvml_symbol(CUPRIT_SYMBOL_NAME(name))                                  \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct Driver {
   CUPRIT_DRIVER_FUNCTION(cuCtxGetCurrent);

@@ -74,7 +74,7 @@ struct Holder {
   std::uint32_t broadcast;    // the largest is an elementwise result far larger than its inputs
   std::uint32_t passes;       // distinct numbers of backward passes that had run when they were made
   std::uint32_t calls;        // the same for calls into a module from outside any
-  std::uint32_t unused;
+  std::uint32_t older;        // live blocks made before the first of these
 };
 
 struct Tenant {

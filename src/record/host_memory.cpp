@@ -43,10 +43,11 @@ void apply_cgroups(const std::string& root, HostMemory& memory) {
   auto start = groups.find(version.membership);
   if (start == std::string::npos) return;
   start += version.membership.size();
+  const std::string mount = root + version.mount;
   // A limit on any ancestor binds too. In a container only the last few levels exist.
   for (std::string group = groups.substr(start, groups.find('\n', start) - start);;
        group.erase(group.rfind('/'))) {
-    const std::string folder = root + version.mount + group;
+    const std::string folder = mount + group;
     if (memory.cgroup_kills < 0)
       memory.cgroup_kills = number_after(read_small_file(folder + version.events), "oom_kill ");
     const std::int64_t limit = number_after(read_small_file(folder + version.limit));

@@ -4,6 +4,7 @@
 #include "binary/loaded.h"
 #include "record/cuda_errors.h"
 #include "virtual/driver.h"
+#include "virtual/entry_points.h"
 #include "virtual/kernels.h"
 #include "virtual/properties.h"
 
@@ -72,13 +73,23 @@ CUresult cuLogsRegisterCallback(CUlogsCallback, void*, CUlogsCallbackHandle* han
 
 CUresult cuLogsUnregisterCallback(CUlogsCallbackHandle) { return CUDA_SUCCESS; }
 
-// The driver's private interface. NVIDIA's compute libraries ask for it as they load and do without it, but a
-// CUDA runtime that asks is one that bypassed the virtual GPU's.
+CUresult cuGetProcAddress(const char* name, void** function, int, cuuint64_t,
+                          CUdriverProcAddressQueryResult* found) {
+  *function = driver_entry_point(name);
+  if (found != nullptr)
+    *found = *function != nullptr ? CU_GET_PROC_ADDRESS_SUCCESS : CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
+  return CUDA_SUCCESS;
+}
+
+// The driver's private interface. NVIDIA's compute libraries ask for it as they load, and do without it.
+// Anyone else is a CUDA runtime that bypassed the virtual GPU's, and whose launches would fail unseen.
 CUresult cuGetExportTable(const void**, const CUuuid*) {
   const auto caller = binary::object_at(__builtin_return_address(0));
-  if (caller.is_nvidia() && !caller.file_name().starts_with("libcudart")) return CUDA_ERROR_NOT_SUPPORTED;
-  return driver_result(Machine::get().unsupported("cuGetExportTable, which the CUDA runtime in " +
-                                                  std::string(caller.file_name()) + " needs"));
+  if (!caller.is_nvidia() || caller.file_name().starts_with("libcudart")) {
+    Machine::get().refuse("the CUDA runtime inside " +
+                          std::string(caller.path.empty() ? "the program" : caller.file_name()));
+  }
+  return CUDA_ERROR_NOT_SUPPORTED;
 }
 
 CUresult cuDeviceGetCount(int* count) {

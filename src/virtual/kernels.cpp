@@ -3,7 +3,6 @@
 #include <cstdlib>
 #include <cstring>
 #include <optional>
-#include <ranges>
 #include <string_view>
 #include <unordered_map>
 
@@ -12,6 +11,7 @@
 #include "record/launch_limits.h"
 #include "record/mailbox_kernels.h"
 #include "virtual/properties.h"
+#include "virtual/variables.h"
 
 namespace cuprit::virtual_gpu {
 namespace {
@@ -43,10 +43,8 @@ Kernel* find_kernel(const void* identity) {
 // CUPRIT_VIRTUAL_INJECT lists NAME=CODE: a kernel whose name contains NAME ends with that error, or 0 for
 // none.
 std::optional<Status> injected_outcome(std::string_view kernel) {
-  static const char* const list = std::getenv("CUPRIT_VIRTUAL_INJECT");
-  if (list == nullptr) return std::nullopt;
-  for (const auto part : std::views::split(std::string_view(list), ',')) {
-    const std::string_view entry(part.begin(), part.end());
+  static const auto& entries = *new std::vector(comma_separated(variable("CUPRIT_VIRTUAL_INJECT")));
+  for (const std::string_view entry : entries) {
     const auto equals = entry.find('=');
     if (equals != std::string_view::npos && kernel.find(entry.substr(0, equals)) != std::string_view::npos) {
       return static_cast<Status>(std::strtol(&entry[equals] + 1, nullptr, 10));

@@ -5,24 +5,18 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
-#include <ranges>
-#include <string_view>
 #include <utility>
 
 #include "binary/symbols.h"
 #include "record/settings.h"
 #include "virtual/traps.h"
+#include "virtual/variables.h"
 
 namespace cuprit::virtual_gpu {
 namespace {
 
 // Not per process: a forked child must know that its parent had started CUDA.
 std::atomic<pid_t> initializing_process{0};
-
-std::string_view variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 // As the driver reads the list: it ends at the first entry that names no card, and a repeat empties it.
 std::vector<int> visible_cards(int count) {
@@ -32,8 +26,7 @@ std::vector<int> visible_cards(int count) {
     for (int card = 0; card < count; ++card) cards.push_back(card);
     return cards;
   }
-  for (const auto part : std::views::split(std::string_view(list), ',')) {
-    const std::string entry(part.begin(), part.end());
+  for (const std::string& entry : comma_separated(list)) {
     char* end = nullptr;
     auto card = static_cast<int>(std::strtol(entry.c_str(), &end, 10));
     if (end == entry.c_str()) {
@@ -127,11 +120,7 @@ Status Machine::begin_kernel(bool& runs) {
 Status Machine::compute(const char* name) {
   bool runs = false;
   if (const Status status = begin_kernel(runs); !runs) return status;
-  if (expects_values_) {
-    // Sticky, because few callers check a launch, and they would go on with memory that nothing wrote.
-    fault(unsupported(binary::demangled(name)));
-    return deliver_fault();
-  }
+  if (expects_values_) return refuse(binary::demangled(name));
   if (!values_are_lost_ && !values_are_lost_.exchange(true)) {
     cuprit_process()->virtual_notes.skipped_kernels = 1;
     std::fputs(
@@ -159,6 +148,11 @@ void Machine::fault(Status status, const std::string& message) {
 Status Machine::deliver_fault() {
   if (!delivered_.exchange(true)) std::fputs(fault_message_.c_str(), stderr);
   return fault_;
+}
+
+Status Machine::refuse(const std::string& what) {
+  fault(unsupported(what));
+  return deliver_fault();
 }
 
 Status Machine::unsupported(const std::string& what) {

@@ -82,6 +82,9 @@ class Machine {
   bool faulted() const { return fault_ != kSuccess; }
   void fault(Status status, const std::string& message = "");
   Status unsupported(const std::string& what);
+  // The same but sticky, because few callers check a launch, and they would go on with memory that nothing
+  // wrote.
+  Status refuse(const std::string& what);
   // A kernel has been skipped with nobody to stand in for it, so moving bytes on the device is wasted work.
   bool values_are_lost() const { return values_are_lost_; }
   void expect_values() { expects_values_ = true; }

@@ -1,11 +1,10 @@
 // The runtime API: devices, versions and errors.
-#include <dlfcn.h>
-
 #include <cstdio>
 #include <utility>
 
 #include "binary/loaded.h"
 #include "record/cuda_errors.h"
+#include "virtual/entry_points.h"
 #include "virtual/properties.h"
 #include "virtual/runtime.h"
 
@@ -40,9 +39,7 @@ cudaError_t last_error(bool clear) {
 }
 
 cudaError_t entry_point(const char* name, void** function, cudaDriverEntryPointQueryResult* found) {
-  static const auto self = binary::object_at(reinterpret_cast<void*>(&entry_point));
-  *function = self.find((std::string(name) + "_v2").c_str());
-  if (*function == nullptr) *function = self.find(name);
+  *function = driver_entry_point(name);
   if (found != nullptr)
     *found = *function != nullptr ? cudaDriverEntryPointSuccess : cudaDriverEntryPointSymbolNotFound;
   return cudaSuccess;

@@ -134,6 +134,7 @@ with torch.no_grad():
         predictions.append(model[0](inputs))  # <-
 """,
 }
+KEEPING_GRAPHS = ("outputs kept with no optimizer", "graphs kept by a running total")
 
 
 @pytest.mark.parametrize("name", LEAKS)
@@ -142,6 +143,7 @@ def test_a_leak_is_traced_to_the_line_that_allocated_it(job, name):
     finding = script.run(room=320).verdict("oom-leak")
     script.assert_blamed(finding)
     assert "smaller batch" in text_of(finding, "will_not_help")
+    assert ("torch.no_grad()" in text_of(finding, "remedies")) == (name in KEEPING_GRAPHS)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ from harness import FIXTURES, text_of
 
 # A real GPU runs these kernels. The virtual one is told how each ends.
 OUTCOMES = {"CUPRIT_VIRTUAL_INJECT": "fill_kernel=0,stray_write=700"}
+STATIC = "libextension_with_static_runtime.so"
 
 
 def with_extension(body, library="libextension.so"):
@@ -131,13 +132,19 @@ def test_a_fault_in_pytorchs_own_kernel_is_not_blamed_on_a_bystander(job):
 
 
 @pytest.mark.virtual_only
-def test_a_kernel_that_the_virtual_gpu_cannot_run_stops_the_job_by_name(job):
-    script = job(with_extension("extension.fill(pointer, 1, 1, 32, 0)  # <-\nprint(x.cpu())"))
-    result = script.run()
-    finding = result.verdict("virtual-unsupported")
-    script.assert_blamed(finding)
-    assert "fill_kernel" in finding["summary"]
+@pytest.mark.parametrize(("library", "name"), [("libextension.so", "fill_kernel"), (STATIC, STATIC)])
+def test_a_kernel_that_the_virtual_gpu_cannot_run_stops_the_job_by_name(job, library, name):
+    result = job(with_extension("extension.fill(pointer, 1, 1, 32, 0)\nprint(x.cpu())", library)).run()
+    assert name in result.verdict("virtual-unsupported")["summary"]
     assert result.stdout == ""
+
+
+@pytest.mark.real_only
+def test_a_kernel_launched_by_a_static_runtime_is_named(job):
+    script = job(with_extension("extension.stray_write(pointer)  # <-\nprint(x.cpu())", STATIC))
+    finding = script.run().verdict("kernel-bug")
+    script.assert_blamed(finding)
+    assert "stray_write_kernel" in finding["summary"]
 
 
 @pytest.mark.virtual_only

@@ -27,10 +27,10 @@ std::string_view bytes_of(const Process& process) {
 }
 
 TEST(Recording, TheLayoutOfFormat1IsFixed) {
-  EXPECT_EQ(sizeof(Mailbox), 0);
-  EXPECT_EQ(offsetof(Process, mailbox), 0);
-  EXPECT_EQ(offsetof(Process, out_of_memory), 0);
-  EXPECT_EQ(offsetof(Process, blobs), 0);
+  EXPECT_EQ(sizeof(Mailbox), 1984);
+  EXPECT_EQ(offsetof(Process, mailbox), 1448);
+  EXPECT_EQ(offsetof(Process, out_of_memory), 15720);
+  EXPECT_EQ(offsetof(Process, blobs), 311936);
 }
 
 TEST(Recording, ANewerFormatIsRefusedWithBothNumbers) {
@@ -52,7 +52,7 @@ TEST(Recording, AFileCutShortCountsAsUnrecorded) {
 
 TEST(Recording, ScribbledContentsStillGiveAReport) {
   const Scratch folder;
-  std::mt19937_64 random(7);  // NOLINT(cert-msc51-cpp): repeatable on purpose
+  std::mt19937_64 random(7);  // NOLINT(cert-msc32-c,cert-msc51-cpp): repeatable on purpose
   for (int round = 0; round < 150; ++round) {
     const auto process = new_process();
     auto* words = reinterpret_cast<std::uint32_t*>(process.get());

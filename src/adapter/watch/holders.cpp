@@ -62,6 +62,7 @@ void summarize_holders(std::vector<const Block*> blocks, record::OutOfMemory& ou
   for (const auto& [key, group] : groups) {
     holders.push_back(
         summarize_group(group.blocks, group.last_position - group.first_position, out.site.step));
+    holders.back().older = group.first_position;
   }
   std::ranges::stable_sort(holders, std::greater(), &record::Holder::bytes);
   out.holder_count = std::min<std::size_t>(holders.size(), record::kMaxHolders);

@@ -41,5 +41,6 @@ def _load(half: str, path: str) -> Optional[str]:
     if failure is not None:
         return f"the adapter could not attach: {failure.decode(errors='replace')}"
     if half == "watch":
-        torch._C._cuda_attach_out_of_memory_observer(census.Census(library).on_out_of_memory)
+        observe = torch._C._cuda_attach_out_of_memory_observer  # type: ignore[attr-defined]
+        observe(census.Census(library).on_out_of_memory)
     return None

@@ -78,13 +78,15 @@ def _cache_folder() -> str:
     raise BuildError("the adapter could not be built: no cache folder is writable; set XDG_CACHE_HOME")
 
 
+def _library_name(half: str, path: str) -> str:
+    # With a checksum, because loading a damaged library would kill the job.
+    with open(path, "rb") as library:
+        return f"{half}-{hashlib.sha256(library.read()).hexdigest()[:16]}.so"
+
+
 def _cached(folder: str, half: str) -> Optional[str]:
-    # The name holds the size, because loading a truncated library would kill the job.
-    for name in os.listdir(folder):
-        path = os.path.join(folder, name)
-        if name.startswith(f"{half}-") and name == f"{half}-{os.path.getsize(path)}.so":
-            return path
-    return None
+    paths = glob.glob(os.path.join(glob.escape(folder), f"{half}-*.so"))
+    return next((path for path in paths if os.path.basename(path) == _library_name(half, path)), None)
 
 
 def _build_missing(folder: str, halves: List[str]) -> Dict[str, Union[str, Exception]]:
@@ -133,7 +135,7 @@ def _build(folder: str, half: str) -> None:
             with open(log, "wb") as file:
                 file.write(done.stderr)
             raise failure
-        os.replace(built, os.path.join(folder, f"{half}-{os.path.getsize(built)}.so"))
+        os.replace(built, os.path.join(folder, _library_name(half, built)))
 
 
 def _arguments(half: str, scratch: str) -> List[str]:
