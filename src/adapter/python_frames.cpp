@@ -113,8 +113,9 @@ record::BlobId record_string(PyObject* string) {
     const bool raw_byte = point < 0x80 || (point >= 0xdc80 && point <= 0xdcff);  // surrogateescape
     const unsigned more = raw_byte ? 0 : 1 + (point >= 0x800 ? 1 : 0) + (point >= 0x10000 ? 1 : 0);
     utf8 += static_cast<char>(raw_byte ? point : 0xff80U >> more | point >> (6 * more));
-    for (unsigned left = more; left > 0; --left)
+    for (unsigned left = more; left > 0; --left) {
       utf8 += static_cast<char>(0x80U | (point >> (6 * (left - 1)) & 0x3fU));
+    }
   }
   return record::urgent_text(utf8);
 }
@@ -134,8 +135,9 @@ PythonPosition python_position() {
   for_each_frame([&](const Frame* frame) {
     if (stack == 0) instruction = frame_key(frame);
     stack = mix(stack, instruction_key(frame));
-    if (code_of(frame) == module_call_code)
+    if (code_of(frame) == module_call_code) {
       modules = mix(modules, reinterpret_cast<std::uint64_t>(first_local(frame)));
+    }
     return true;
   });
   return {stack, instruction, static_cast<std::uint32_t>(modules >> 32U)};

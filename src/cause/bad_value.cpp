@@ -24,8 +24,9 @@ std::string tally_text(const record::BadValue& bad, std::string_view things) {
   if (bad.scanned == 1) return "it is the only value in its tensor";
   std::string text = fmt::format("{} of {} {} {} invalid", count_text(bad.offenders), count_text(bad.scanned),
                                  things, bad.offenders == 1 ? "is" : "are");
-  if (std::isfinite(bad.smallest) && std::isfinite(bad.largest))
+  if (std::isfinite(bad.smallest) && std::isfinite(bad.largest)) {
     text += fmt::format("; they run from {} to {}", bad.smallest, bad.largest);
+  }
   return text + fmt::format("; the first invalid one is at position {}", bad.position);
 }
 
@@ -53,8 +54,9 @@ void explain_class_target(const record::BadValue& bad, const std::string& loss, 
     return;
   }
   out.evidence.push_back(tally_text(bad, "targets"));
-  if (is_one_past_the_end(bad) && bad.smallest >= 1)
+  if (is_one_past_the_end(bad) && bad.smallest >= 1) {
     out.remedies.emplace_back("if the classes are numbered from 1, subtract 1 from the targets");
+  }
   if (bad.largest > check.high) {
     out.remedies.push_back(
         fmt::format("the scores have {:.0f} classes: give the last layer at least {:.0f} outputs, or map the "
@@ -69,8 +71,9 @@ void explain_index(const record::BadValue& bad, const std::string& operation, Fi
   const record::Check& check = bad.check;
   out.cause = "index-out-of-range";
   out.summary = fmt::format("{} got the index {}", operation, value_text(bad));
-  if (check.dimension >= 0)
+  if (check.dimension >= 0) {
     out.summary += fmt::format(" for dimension {} of size {:.0f}", check.dimension, check.high + 1);
+  }
   out.summary +=
       check.high < 0 ? "; no index is valid" : fmt::format("; valid indices are {}", range_text(check));
   out.evidence.push_back(tally_text(bad, "indices"));

@@ -20,8 +20,9 @@ std::string error_name(const Exception& exception, const ProcessEvidence& proces
   const std::string& message = exception.message;
   for (const char* prefix : {"CUBLAS_STATUS_", "CUDNN_STATUS_", "CUSPARSE_STATUS_", "CUSOLVER_STATUS_"}) {
     const auto start = message.find(prefix);
-    if (start != std::string::npos)
+    if (start != std::string::npos) {
       return message.substr(start, message.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ_", start) - start);
+    }
   }
   const char* text = record::cuda_error(process.device_error ? process.device_error->code : kAssert).text;
   return contains_any(message, {text}) ? fmt::format("\"{}\"", text) : "";
@@ -65,8 +66,9 @@ Finding blame_kernel(const ProcessEvidence& process, const record::CudaError& er
       "assumes",
       "run it under compute-sanitizer, with PYTORCH_NO_CUDA_MEMORY_CACHING=1, for the thread and the "
       "address"};
-  if (error.code == kTimeout)
+  if (error.code == kTimeout) {
     finding.remedies = {"split the work into shorter launches, or use a card that drives no display"};
+  }
   return finding;
 }
 
@@ -84,13 +86,15 @@ Finding blame_unconfirmed(const ProcessEvidence& process, const CallFailure& fai
                                          place_text(launch->place));
     if (launch->library.empty() && listed.insert(text).second) finding.evidence.push_back(text);
   }
-  if (!process.assertion.empty())
+  if (!process.assertion.empty()) {
     finding.evidence.insert(finding.evidence.begin(), "virtual GPU: the assertion was " + process.assertion);
+  }
   const auto same_line = [&](const Launch& launch) {
     return launch.place.where == process.unconfirmed.front().place.where;
   };
-  if (!process.unconfirmed.empty() && std::ranges::all_of(process.unconfirmed, same_line))
+  if (!process.unconfirmed.empty() && std::ranges::all_of(process.unconfirmed, same_line)) {
     finding.place = process.unconfirmed.front().place;
+  }
   finding.remedies.emplace_back(
       "run again with CUDA_LAUNCH_BLOCKING=1: the traceback then shows the operator itself");
   return finding;
@@ -122,8 +126,9 @@ void explain_device_fault(const ProcessEvidence& process, Findings& out) {
   }
   add_consequence(process, out.back());
   // The operator may have refused its arguments before any kernel saw the value.
-  if (!process.device_error)
+  if (!process.device_error) {
     out.back().certainty = process.exceptions.empty() ? Certainty::kCertain : Certainty::kLikely;
+  }
 }
 
 }  // namespace cuprit::cause

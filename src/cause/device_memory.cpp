@@ -42,8 +42,9 @@ class MemoryVerdict {
       return failure_.request >= usable_ / 10 * 9 && usable_ > 0 ? huge() : too_large();
     }();
     if (!finding.place.where) finding.place = failure_.place;
-    if (!failure_.broadcast_operands.empty())
+    if (!failure_.broadcast_operands.empty()) {
       finding.evidence.insert(finding.evidence.begin(), broadcast_text());
+    }
     std::ranges::copy(describe_memory(failure_, use_), std::back_inserter(finding.evidence));
     if (failure_.by_pytorch) {
       finding.will_not_help.emplace_back(
@@ -85,8 +86,9 @@ class MemoryVerdict {
   bool holes_are_the_cause() const {
     // A job whose one temporary takes half the card is too large, however the rest happens to be laid out.
     if (!fragments_would_suffice() ||
-        (!failure_.broadcast_operands.empty() && failure_.request > usable_ / 2))
+        (!failure_.broadcast_operands.empty() && failure_.request > usable_ / 2)) {
       return false;
+    }
     // A job that has only grown has freed nothing: what is cached is the ends of its segments, which is
     // usual.
     return failure_.peak_allocated - allocated_ >= usable_ / 10 || cached_ >= usable_ / 3;
@@ -100,8 +102,9 @@ class MemoryVerdict {
 
   std::string broadcast_text() const {
     std::vector<std::string> shapes;
-    for (const TensorShape& operand : failure_.broadcast_operands)
+    for (const TensorShape& operand : failure_.broadcast_operands) {
       shapes.push_back(fmt::format("[{}]", fmt::join(operand.sizes, ", ")));
+    }
     return fmt::format("{} were broadcast to {}", fmt::join(shapes, " and "), shape_text(failure_.shape));
   }
 
@@ -237,8 +240,9 @@ class MemoryVerdict {
                       "is cached in pieces",
                       size_text(cached_)));
     }
-    if (failure_.allowed != 0)
+    if (failure_.allowed != 0) {
       finding.remedies.emplace_back("raise or remove torch.cuda.set_per_process_memory_fraction");
+    }
     if (failure_.others_measured && failure_.held_by_others > 0 && !failure_.others.empty()) {
       finding.remedies.push_back(
           fmt::format("stopping the card's other processes frees {}", size_text(failure_.held_by_others)));
@@ -280,10 +284,11 @@ class MemoryVerdict {
           fmt::format("parameters, gradients and optimizer state take {}: bfloat16 halves float32's, or "
                       "freeze layers, or shard them over several cards",
                       size_text(model)));
-      if (optimizer > 0)
+      if (optimizer > 0) {
         finding.remedies.push_back(
             fmt::format("an optimizer with less state frees up to {}; foreach=False avoids its temporaries",
                         size_text(optimizer)));
+      }
       if (activations < allocated_ / 20 && model >= allocated_ / 4 * 3) {
         finding.will_not_help.push_back(
             fmt::format("a smaller batch: activations are only {}", size_text(activations)));
@@ -294,9 +299,10 @@ class MemoryVerdict {
           "keep data on the host until it is used, and delete what is no longer needed: variables hold {}",
           size_text(other)));
     }
-    if (finding.remedies.empty())
+    if (finding.remedies.empty()) {
       finding.remedies.emplace_back(
           "work on smaller pieces at the lines listed, and delete each temporary once it is used");
+    }
   }
 
   const MemoryFailure& failure_;
@@ -314,8 +320,9 @@ const Exception* memory_exception(const ProcessEvidence& process) {
         process.library_error && contains_any(exception.message, {"_STATUS_", "cusolver error"});
     // cuDNN drops each algorithm whose workspace cannot be had, and then finds none.
     if (library || contains_any(exception.message, {"out of memory", "unable to find an engine",
-                                                    "Unable to find a valid cuDNN algorithm"}))
+                                                    "Unable to find a valid cuDNN algorithm"})) {
       return &exception;
+    }
   }
   return nullptr;
 }
@@ -324,21 +331,34 @@ const Exception* memory_exception(const ProcessEvidence& process) {
 
 bool died_of_device_memory(const Evidence& evidence, const ProcessEvidence& process) {
   if (!process.memory || process.device_error || process.host_needed != 0) return false;
-  if (!process.exceptions.empty()) return memory_exception(process) != nullptr;
+  const bool recovered = process.memory->recovered;
+  if (!process.exceptions.empty()) {
+    // After a recovery the same words can come from pinned memory, or be only the context of a later error.
+    const Exception* raised = memory_exception(process);
+    return raised != nullptr &&
+           (!recovered || (raised == &process.exceptions.front() && process.pinned_request == 0));
+  }
   // A worker's exception goes to its parent, a script may catch one and exit, and not every job is Python.
-  return evidence.job.failed() && (evidence.job.signal == 0 || evidence.job.signal == SIGABRT) &&
-         evidence.job.finished && !process.memory->recovered;
+  const record::Job& job = evidence.job;
+  const bool relayed = std::ranges::any_of(evidence.processes, [](const ProcessEvidence& other) {
+    return !other.memory && other.pinned_request == 0 &&
+           other.exception_with("CUDA out of memory") != nullptr;
+  });
+  return job.finished && job.failed() && (job.signal == 0 || job.signal == SIGABRT) &&
+         (!recovered || relayed);
 }
 
 void explain_device_memory(const Evidence& evidence, const ProcessEvidence& process, Findings& out) {
   if (!process.memory) return;
   const bool fatal = died_of_device_memory(evidence, process);
   if (!fatal && (!evidence.job.failed() || process.memory->recovered || process.device_error ||
-                 process.host_needed != 0))
+                 process.host_needed != 0)) {
     return;
+  }
   Finding finding = MemoryVerdict(*process.memory, process.steps).decide();
-  if (const Exception* raised = memory_exception(process); raised != nullptr && !finding.place.where)
+  if (const Exception* raised = memory_exception(process); raised != nullptr && !finding.place.where) {
     finding.place = raised->place;
+  }
   if (!fatal) {
     finding.severity = Severity::kWarning;
     finding.evidence.insert(finding.evidence.begin(),

@@ -82,10 +82,12 @@ void explain_failed_launches(const Evidence& evidence, const ProcessEvidence& pr
       finding.evidence.push_back(
           fmt::format("nothing checked the launch, so the error surfaced at {}", place_text(raised->place)));
     }
-    if (!finding.place.where && raised != nullptr && failure.launch.library.empty())
+    if (!finding.place.where && raised != nullptr && failure.launch.library.empty()) {
       finding.place = raised->place;
-    if (failure.count > 1)
+    }
+    if (failure.count > 1) {
       finding.evidence.push_back(fmt::format("{} launches failed in all", count_text(failure.count)));
+    }
     // The job may have seen the error and taken another path.
     if (raised == nullptr && (!evidence.job.failed() || !process.exceptions.empty())) {
       finding.severity = Severity::kWarning;

@@ -86,8 +86,9 @@ class ProcessReader {
         process.mailbox.complete != 0 && process.mailbox.survived == 0) {
       out.bad_value = {place(found.check.site), recorded_.text(found.check.operation), found};
     }
-    if (process.out_of_memory.count != 0 && process.out_of_memory.device < record::kMaxDevices)
+    if (process.out_of_memory.count != 0 && process.out_of_memory.device < record::kMaxDevices) {
       out.memory = memory_failure(out);
+    }
     return out;
   }
 
@@ -117,8 +118,9 @@ class ProcessReader {
   void read_exceptions(const nlohmann::json& chain, ProcessEvidence& out) const {
     for (const auto& exception : chain) {
       std::vector<record::Location> stack;
-      for (const auto& frame : exception.at("frames"))
+      for (const auto& frame : exception.at("frames")) {
         stack.push_back({frame.at("file"), frame.at("function"), frame.at("line")});
+      }
       out.exceptions.push_back({exception.at("type"), exception.at("message"), place_of(stack, folder_)});
       if (recorded_->watched != 0) out.exceptions.back().place.step = recorded_->steps + 1;
     }
@@ -204,15 +206,17 @@ class ProcessReader {
     out.detailed = true;
     out.line_is_new = recorded.site_is_new != 0;
     out.shape = shape(recorded.shape);
-    for (const record::Shape& operand : first(recorded.operands, recorded.operand_count))
+    for (const record::Shape& operand : first(recorded.operands, recorded.operand_count)) {
       out.broadcast_operands.push_back(shape(operand));
+    }
     out.largest_cached_block = recorded.largest_cached_block;
     out.expandable_segments = recorded.expandable_segments != 0;
     std::ranges::transform(recorded.bytes_by_kind, out.bytes_by_kind.begin(), bytes);
     for (const record::Holder& counts : first(recorded.holders, recorded.holder_count)) {
       if (counts.kind > record::Kind::kTemporary || counts.bytes > bytes(recorded.capacity) ||
-          counts.bytes <= 0)
+          counts.bytes <= 0) {
         continue;
+      }
       Holder holder{place(counts.site), counts.kind, shape(counts.shape), counts};
       holder.counts.earlier_bytes = std::clamp<std::int64_t>(counts.earlier_bytes, 0, counts.bytes);
       // What outlived its step, or another function made and a variable keeps, is no temporary.

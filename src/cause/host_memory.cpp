@@ -21,9 +21,10 @@ Finding host_finding(const record::Job& job, std::string summary, const Place& p
     finding.remedies.emplace_back(
         "use `cuprit plan`, which sizes a job without computing its values, or run a smaller one");
   }
-  if (job.cgroup_limit != 0)
+  if (job.cgroup_limit != 0) {
     finding.remedies.emplace_back(
         "raise the limit: --memory for Docker, --mem for Slurm, resources.limits.memory for Kubernetes");
+  }
   finding.remedies.emplace_back(
       "hold less on the host: fewer DataLoader workers, a lower prefetch_factor, data read as it is needed");
   finding.will_not_help.emplace_back("a larger card, or torch.cuda.empty_cache(): this is the host's memory");

@@ -40,9 +40,10 @@ MemoryUse memory_use(const MemoryFailure& failure) {
       return known.kind == holder.kind && known.place.where == holder.place.where &&
              known.place.inside == holder.place.inside && known.place.in_backward == holder.place.in_backward;
     });
-    if (line == use.lines.end())
+    if (line == use.lines.end()) {
       line = use.lines.insert(line,
                               {holder.place, holder.kind, holder.shape, 0, 0, holder.counts.broadcast != 0});
+    }
     line->bytes += holder.counts.bytes;
     line->count += holder.counts.count;
   }
@@ -53,21 +54,24 @@ MemoryUse memory_use(const MemoryFailure& failure) {
 
 std::vector<std::string> describe_memory(const MemoryFailure& failure, const MemoryUse& use) {
   std::vector<std::string> lines{card_totals(failure)};
-  if (failure.allowed != 0)
+  if (failure.allowed != 0) {
     lines.push_back(
         fmt::format("set_per_process_memory_fraction holds this process to {}", size_text(failure.allowed)));
+  }
   std::vector<std::string> kinds;
   for (int kind = 0; kind < record::kKindCount; ++kind) {
-    if (use.bytes_by_kind[kind] > 0)
+    if (use.bytes_by_kind[kind] > 0) {
       kinds.push_back(fmt::format("{} {}", kind_text(static_cast<record::Kind>(kind)),
                                   size_text(use.bytes_by_kind[kind])));
+    }
   }
   if (!kinds.empty()) lines.push_back(fmt::format("by kind: {}", fmt::join(kinds, ", ")));
   for (const LineUse& line : std::span(use.lines).first(std::min(use.lines.size(), kLinesShown))) {
     if (line.bytes < use.lines.front().bytes / 100) break;
     std::string what = shape_text(line.shape);
-    if (line.count > 1)
+    if (line.count > 1) {
       what = fmt::format("{} blocks{}{}", count_text(line.count), what.empty() ? "" : ", such as ", what);
+    }
     const std::string place =
         place_text(line.place) + (line.place.inside ? " " + inside_text(line.place) : "");
     lines.push_back(fmt::format("{:>9}  {:<15}  {}  {}{}", size_text(line.bytes), kind_text(line.kind), place,

@@ -9,8 +9,9 @@ namespace {
 
 // Python itself, PyTorch, and the code that they generate.
 bool is_machinery(const record::Location& frame) {
-  if (frame.file.starts_with('<'))
+  if (frame.file.starts_with('<')) {
     return frame.file != "<string>" && frame.file != "<stdin>" && !frame.file.starts_with("<ipython");
+  }
   const bool installed = contains_any(frame.file, {"-packages/"});
   return (!installed && contains_any(frame.file, {"/lib/python3.", "/lib64/python3."})) ||
          contains_any(frame.file, {"-packages/torch/", "/torch/nn/", "/torch/autograd/", "/torch/optim/",
@@ -28,8 +29,9 @@ bool is_users(const record::Location& frame) {
 
 Place place_of(const std::vector<record::Location>& stack, const std::string& folder) {
   Place place;
-  if (!stack.empty() && stack.front().file.ends_with("torch/nn/functional.py"))
+  if (!stack.empty() && stack.front().file.ends_with("torch/nn/functional.py")) {
     place.torch_function = stack.front().function;
+  }
   place.in_forward =
       std::any_of(std::ranges::find_if_not(stack, is_machinery), stack.end(),
                   [](const record::Location& outer) { return outer.function == "_call_impl"; });
@@ -40,8 +42,9 @@ Place place_of(const std::vector<record::Location>& stack, const std::string& fo
   if (const auto inner = std::find_if_not(stack.begin(), frame, is_machinery); inner != frame) {
     constexpr std::string_view kPackages = "-packages/";
     place.inside = *inner;
-    if (const auto at = inner->file.rfind(kPackages); at != std::string::npos)
+    if (const auto at = inner->file.rfind(kPackages); at != std::string::npos) {
       place.inside->file.erase(0, at + kPackages.size());
+    }
   }
   const auto path = std::filesystem::path(frame->file).lexically_normal();
   const auto relative = path.lexically_relative(folder);

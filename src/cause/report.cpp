@@ -76,8 +76,9 @@ std::vector<DeviceReport> list_devices(const Evidence& evidence) {
   std::map<std::uint32_t, DeviceUse> cards;
   if (is_virtual) {
     const record::CardChoice choice = record::parse_card(evidence.job.virtual_card);
-    for (std::uint32_t card = 0; card < static_cast<std::uint32_t>(choice.count); ++card)
+    for (std::uint32_t card = 0; card < static_cast<std::uint32_t>(choice.count); ++card) {
       cards[card] = {card, choice.card.product, choice.card.capacity};
+    }
   }
   for (const ProcessEvidence& process : evidence.processes) {
     for (const DeviceUse& use : process.devices) cards[use.card] = use;
@@ -127,9 +128,10 @@ std::vector<std::string> list_notes(const Evidence& evidence, bool explained) {
                       place_text(process.memory->place)));
     }
     for (const Launch& launch : process.unfinished) {
-      if (!explained && job.failed())
+      if (!explained && job.failed()) {
         add(fmt::format("{} at {} had started and not finished", kernel_text(launch.kernel),
                         place_text(launch.place)));
+      }
     }
   }
   if (job.guarded && job.finished && job.failed() && !explained) {
@@ -147,8 +149,9 @@ Report diagnose(const Evidence& evidence) {
   Report report{
       .findings = find_causes(evidence), .devices = list_devices(evidence), .guarded = evidence.job.guarded};
   report.notes = list_notes(evidence, report.has_error());
-  for (const ProcessEvidence& process : evidence.processes)
+  for (const ProcessEvidence& process : evidence.processes) {
     report.steps = std::max(report.steps, process.steps);
+  }
   return report;
 }
 

@@ -26,13 +26,15 @@ void explain_virtual_limits(const Evidence& evidence, const ProcessEvidence& pro
   });
   if (raised) finding.place = process.exceptions.front().place;
   for (const LaunchFailure& failure : process.launch_failures) {
-    if (failure.launch.kernel == process.unsupported && failure.launch.place.where)
+    if (failure.launch.kernel == process.unsupported && failure.launch.place.where) {
       finding.place = failure.launch.place;
+    }
   }
   const bool explained =
       std::ranges::any_of(out, [](const Finding& other) { return other.severity == Severity::kError; });
-  if (!explained && evidence.job.failed() && (raised || process.exceptions.empty()))
+  if (!explained && evidence.job.failed() && (raised || process.exceptions.empty())) {
     finding.severity = Severity::kError;
+  }
   out.push_back(std::move(finding));
 }
 

@@ -10,8 +10,9 @@ std::string size_text(std::int64_t bytes) {
   if (bytes < 1024) return fmt::format("{} B", bytes);
   auto size = static_cast<double>(bytes) / 1024;
   for (const char* unit : {"KiB", "MiB", "GiB"}) {
-    if (size < 1023.5)
+    if (size < 1023.5) {
       return fmt::format("{:.{}f} {}", size, *unit == 'G' ? 2 : static_cast<int>(size < 10), unit);
+    }
     size /= 1024;
   }
   return fmt::format("{:.2f} TiB", size);
@@ -43,8 +44,9 @@ std::string_view kind_text(record::Kind kind) {
 std::string kernel_text(const std::string& signature) {
   constexpr std::string_view kAnonymous = "(anonymous namespace)::";
   std::string name = signature.starts_with("void ") ? signature.substr(5) : signature;
-  for (auto at = name.find(kAnonymous); at != std::string::npos; at = name.find(kAnonymous))
+  for (auto at = name.find(kAnonymous); at != std::string::npos; at = name.find(kAnonymous)) {
     name.erase(at, kAnonymous.size());
+  }
   return name.substr(0, name.find_first_of("<("));
 }
 

@@ -23,8 +23,9 @@ sigset_t relayed_signals() {
   sigset_t set;
   sigemptyset(&set);
   for (const int signal :
-       {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGURG, SIGXCPU})
+       {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGURG, SIGXCPU}) {
     sigaddset(&set, signal);
+  }
   return set;
 }
 
@@ -86,8 +87,9 @@ class Witness {
 
 [[noreturn]] void become(const std::vector<std::string>& command,
                          const std::map<std::string, std::string>& variables, int error_pipe) {
-  for (const auto& [name, value] : variables)
+  for (const auto& [name, value] : variables) {
     value.empty() ? unsetenv(name.c_str()) : setenv(name.c_str(), value.c_str(), 1);
+  }
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);
   for (const std::string& argument : command) arguments.push_back(const_cast<char*>(argument.c_str()));

@@ -23,8 +23,9 @@ std::string preload_list(const record::Job& job, const fs::path& libraries) {
   // In order of precedence: the guard forwards to the virtual GPU.
   std::vector<const char*> names{"libcuprit_record.so"};
   if (job.guarded) names.push_back("libcuprit_guard.so");
-  if (!job.virtual_card.empty())
+  if (!job.virtual_card.empty()) {
     names.insert(names.end(), {"libcuprit_virtual.so", "libcuprit_virtual_nvml.so"});
+  }
   // LD_PRELOAD has no way to quote these characters.
   const bool needs_alias = libraries.string().find_first_of(" :$") != std::string::npos;
   const fs::path folder =
@@ -33,8 +34,9 @@ std::string preload_list(const record::Job& job, const fs::path& libraries) {
   const char* existing = std::getenv("LD_PRELOAD");
   std::string list = existing != nullptr ? existing : "";
   for (const char* name : names) {
-    if (!fs::exists(libraries / name))
+    if (!fs::exists(libraries / name)) {
       throw std::runtime_error(fmt::format("{} is missing; reinstall cuprit", (libraries / name).string()));
+    }
     list += (list.empty() ? "" : ":") + (folder / name).string();
   }
   return list;

@@ -62,8 +62,9 @@ int dispatch(int count, char** words) {
     std::fputs(app.help().c_str(), stderr);
     return kBadCall;
   }
-  if (options.command.empty())
+  if (options.command.empty()) {
     throw std::invalid_argument("no job to run; usage: cuprit run [OPTIONS] -- COMMAND...");
+  }
   return run(options);
 }
 

@@ -29,14 +29,16 @@ void require_writable(const std::string& json_path) {
   if (json_path.empty() || json_path == "-") return;
   const auto path = std::filesystem::absolute(json_path);
   if (std::filesystem::is_directory(path)) fail_to_write(json_path, EISDIR);
-  if (access((std::filesystem::exists(path) ? path : path.parent_path()).c_str(), W_OK) != 0)
+  if (access((std::filesystem::exists(path) ? path : path.parent_path()).c_str(), W_OK) != 0) {
     fail_to_write(json_path, errno);
+  }
 }
 
 void write_json(const std::string& json_path, const std::string& text) {
   if (json_path == "-") {
-    if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0)
+    if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
       fail_to_write("standard output", errno);
+    }
   } else if (!json_path.empty() && !(std::ofstream(json_path) << text << std::flush)) {
     fail_to_write(json_path, errno);
   }

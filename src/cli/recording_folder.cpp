@@ -47,13 +47,15 @@ fs::path create_recording(const std::string& wanted, const record::Job& job) {
     if (fs::create_directories(wanted, error)) fs::permissions(wanted, fs::perms::owner_all, error);
     fs::path folder = error ? fs::path() : create_in(wanted, job, error);
     if (!folder.empty()) return folder;
-    if (!is_full(error))
+    if (!is_full(error)) {
       throw std::runtime_error(fmt::format("cannot record in {}: {}", wanted, error.message()));
+    }
     print_message(fmt::format("cannot record in {}: {}; trying a temporary folder", wanted, error.message()));
   }
   for (const fs::path& parent : {fs::temp_directory_path(error), fs::path("/tmp"), fs::path("/dev/shm")}) {
-    if (fs::path folder = parent.empty() ? parent : create_in(parent, job, error); !folder.empty())
+    if (fs::path folder = parent.empty() ? parent : create_in(parent, job, error); !folder.empty()) {
       return folder;
+    }
   }
   return {};
 }

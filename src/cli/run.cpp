@@ -55,8 +55,9 @@ void note_end(record::Job& job, const ChildEnd& end, const record::HostMemory& b
 }
 
 cause::Report analyse(const record::Job& job, const fs::path& recording, int mailboxes) {
-  if (recording.empty())
+  if (recording.empty()) {
     return {.notes = {"no folder had room for a recording, so the job's faults were not seen"}};
+  }
   record::store_mailboxes(recording, mailboxes);
   record::write_job(recording, job);
   return cause::diagnose(cause::gather(job, recording));
@@ -82,8 +83,9 @@ int run(const RunOptions& options) {
   try {
     note_end(job, end, host_before);
     cause::Report report = analyse(job, recording, environment.mailboxes());
-    if (end.start_error != 0)
+    if (end.start_error != 0) {
       report.notes = {fmt::format("cannot run {}: {}", job.program, std::strerror(end.start_error))};
+    }
     if (!options.record.empty() || (report.has_error() && job.guarded)) {
       report.recording = recording;
     } else if (std::error_code ignored; !recording.empty()) {

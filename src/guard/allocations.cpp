@@ -38,8 +38,9 @@ int Allocation::finish(int status, std::uint64_t key, const Route& route, const 
   record::Process& process = *cuprit_process();
   if (status == CUDA_SUCCESS) {
     record::Level& taken = note_device(device_).taken;
-    if (size_ >= process.out_of_memory.request && process.out_of_memory.request > 0)
+    if (size_ >= process.out_of_memory.request && process.out_of_memory.request > 0) {
       process.out_of_memory.satisfied_later = 1;
+    }
     prepare_probes(device_);
     const std::lock_guard lock(allocations().mutex);
     allocations().by_key[key] = {device_, size_};

@@ -163,8 +163,9 @@ void survey_card(int device, record::OutOfMemory& out) {
   out.tenant_count = 0;
   if (!tenants) return;
   for (const auto& tenant : *tenants) {
-    if (out.tenant_count < record::kMaxTenants - 1 || tenant.is_self != 0)
+    if (out.tenant_count < record::kMaxTenants - 1 || tenant.is_self != 0) {
       out.tenants[out.tenant_count++] = tenant;
+    }
   }
 }
 

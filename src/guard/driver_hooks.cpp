@@ -94,10 +94,12 @@ void* address(Function* function) {
 
 void* hook_for(std::string_view name, bool per_thread_stream, int version) {
   if (name.ends_with("_ptsz")) return hook_for(name.substr(0, name.rfind('_')), true, version);
-  if (name == "cuLaunchKernel")
+  if (name == "cuLaunchKernel") {
     return address(per_thread_stream ? launch_kernel<true> : launch_kernel<false>);
-  if (name == "cuLaunchKernelEx")
+  }
+  if (name == "cuLaunchKernelEx") {
     return address(per_thread_stream ? launch_kernel_ex<true> : launch_kernel_ex<false>);
+  }
   if (name == "cuMemCreate") return address(create_memory);
   if (name == "cuMemRelease") return address(release_memory);
   if (name == "cuGetProcAddress_v2") return address(get_address<true>);

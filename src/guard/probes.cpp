@@ -74,8 +74,9 @@ CUresult load(DeviceProbes& loaded, int device) {
   if (const CUresult error = driver().cuMemHostGetDevicePointer(&mailbox, cuprit_mailbox(), 0)) return error;
   loaded.mailbox = reinterpret_cast<record::Mailbox*>(mailbox);
   if (const CUresult error = driver().cuModuleLoadData(&module, kPtx)) return error;
-  if (const CUresult error = driver().cuModuleGetFunction(&loaded.check, module, record::kCheckKernel))
+  if (const CUresult error = driver().cuModuleGetFunction(&loaded.check, module, record::kCheckKernel)) {
     return error;
+  }
   return driver().cuModuleGetFunction(&loaded.mark, module, record::kMarkKernel);
 }
 
@@ -122,8 +123,9 @@ void prepare_probes(int device) {
   unsigned flags = 0;
   int active = 0;
   if (loaded.ready || driver().cuDevicePrimaryCtxGetState(device, &flags, &active) != CUDA_SUCCESS ||
-      active == 0)
+      active == 0) {
     return;
+  }
   std::call_once(loaded.once, [&] {
     const CUresult status = load(loaded, device);
     loaded.ready = status == CUDA_SUCCESS;

@@ -47,16 +47,18 @@ cudaError_t observe_pinned(int status, size_t size, const char* call) {
 
 // totalGlobalMem is at the same place in every version of the structure.
 cudaError_t limit_properties(int status, cudaDeviceProp* properties) {
-  if (status == 0 && memory_limit() != 0)
+  if (status == 0 && memory_limit() != 0) {
     properties->totalGlobalMem = std::min<size_t>(properties->totalGlobalMem, memory_limit());
+  }
   return error(status);
 }
 
 cudaError_t hook_entry_point(int status, const char* name, void** function, unsigned long long flags,
                              const void* caller) {
   // PyTorch asks this way for the calls behind expandable segments. The flags are numbered as the driver's.
-  if (status == 0 && binary::object_at(caller).is_pytorch())
+  if (status == 0 && binary::object_at(caller).is_pytorch()) {
     *function = hook_driver_function(name, *function, flags, 12000);
+  }
   return error(status);
 }
 

@@ -98,8 +98,8 @@ struct OutOfMemory {
   std::int64_t capacity;
   std::int64_t allowed;  // set_per_process_memory_fraction's limit, or 0
   std::int64_t taken;
-  std::uint64_t launches;  // the process's count at that moment
-  std::uint32_t satisfied_later;
+  std::uint64_t launches;         // the process's count at that moment
+  std::uint32_t satisfied_later;  // the process got memory afterwards
   std::uint32_t tenants_known;
   std::uint32_t tenant_count;
   std::uint32_t detailed;

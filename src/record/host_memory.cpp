@@ -48,8 +48,9 @@ void apply_cgroups(const std::string& root, HostMemory& memory) {
   for (std::string group = groups.substr(start, groups.find('\n', start) - start);;
        group.erase(group.rfind('/'))) {
     const std::string folder = mount + group;
-    if (memory.cgroup_kills < 0)
+    if (memory.cgroup_kills < 0) {
       memory.cgroup_kills = number_after(read_small_file(folder + version.events), "oom_kill ");
+    }
     const std::int64_t limit = number_after(read_small_file(folder + version.limit));
     if (limit > 0 && limit < memory.total) {
       const std::string statistics = read_small_file(folder + "/memory.stat");

@@ -60,8 +60,9 @@ void store_mailboxes(const fs::path& recording, int mailboxes) {
     std::error_code error;
     const off_t page = std::stol(path.stem()) * kMailboxPageSize;
     if (fs::file_size(path, error) != sizeof(Process) ||
-        pread(mailboxes, &mailbox, sizeof mailbox, page) != sizeof mailbox)
+        pread(mailboxes, &mailbox, sizeof mailbox, page) != sizeof mailbox) {
       continue;
+    }
     // A process that could not open the memory file has copied its own.
     if (mailbox.complete == 0 && std::ranges::none_of(mailbox.markers, &Marker::running)) continue;
     std::fstream file(path, std::ios::in | std::ios::out | std::ios::binary);
@@ -75,8 +76,9 @@ fs::path find_recording(const fs::path& folder) {
   fs::path newest;
   for (const auto& entry : fs::directory_iterator(folder, error)) {
     // Names start with the time.
-    if (std::error_code ignored; fs::exists(entry.path() / kJobFile, ignored))
+    if (std::error_code ignored; fs::exists(entry.path() / kJobFile, ignored)) {
       newest = std::max(newest, entry.path());
+    }
   }
   if (error) throw std::runtime_error(fmt::format("cannot read {}: {}", folder.string(), error.message()));
   if (newest.empty()) throw std::runtime_error(fmt::format("{} holds no cuprit recording", folder.string()));

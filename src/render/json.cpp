@@ -44,8 +44,9 @@ Json line_use(const cause::LineUse& line) {
 
 Json memory_use(const cause::MemoryUse& use) {
   Json kinds = Json::object();
-  for (int kind = 0; kind < record::kKindCount; ++kind)
+  for (int kind = 0; kind < record::kKindCount; ++kind) {
     kinds[kind_key(static_cast<record::Kind>(kind))] = use.bytes_by_kind[kind];
+  }
   return {{"request", use.request}, {"by_kind", kinds}, {"by_line", array_of(use.lines, line_use)}};
 }
 

@@ -17,8 +17,9 @@ std::string source_line(const std::filesystem::path& file, std::uint32_t number)
   constexpr std::size_t kMaxShown = 240;
   std::error_code error;
   if (!std::filesystem::is_regular_file(file, error) ||
-      std::filesystem::file_size(file, error) > kMaxFileBytes)
+      std::filesystem::file_size(file, error) > kMaxFileBytes) {
     return {};
+  }
   std::ifstream stream(file);
   std::string line;
   for (std::uint32_t read = 0; read < number; ++read) {
@@ -44,14 +45,18 @@ class Writer {
                                error ? fmt::terminal_color::red : fmt::terminal_color::yellow),
                          printable(finding.summary), hedge);
     const std::size_t margin = place(finding.place);
-    if (finding.place.inside)
+    if (finding.place.inside) {
       labelled(margin + 1, "=", fmt::terminal_color::blue, cause::inside_text(finding.place));
-    for (const std::string& line : finding.evidence)
+    }
+    for (const std::string& line : finding.evidence) {
       labelled(margin + 1, "=", fmt::terminal_color::blue, line);
-    for (const std::string& line : finding.remedies)
+    }
+    for (const std::string& line : finding.remedies) {
       labelled(margin, "fix:", fmt::terminal_color::green, line);
-    for (const std::string& line : finding.will_not_help)
+    }
+    for (const std::string& line : finding.will_not_help) {
       labelled(margin, "will not help:", fmt::terminal_color::yellow, line);
+    }
   }
 
   void note(const std::string& line) { labelled(0, "cuprit:", fmt::terminal_color::blue, line); }

@@ -30,8 +30,8 @@ CUPRIT_EXPORT cuprit::virtual_gpu::Rehearsal* cuprit_virtual_rehearse(
 // Whether a kernel has faulted, even if the job has not been told yet.
 CUPRIT_EXPORT bool cuprit_virtual_faulted();
 
-// A device-side assertion failed.
-CUPRIT_EXPORT void cuprit_virtual_assert(const char* text);
+// A device-side assertion failed. The job is told only where, as on hardware; `reason` is for the report.
+CUPRIT_EXPORT void cuprit_virtual_assert(const char* operation, const char* reason);
 
 CUPRIT_EXPORT void cuprit_virtual_unsupported(const char* what);
 

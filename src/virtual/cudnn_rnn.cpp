@@ -97,8 +97,9 @@ CUPRIT_EXPORT int cudnnGetRNNWeightParams(_, const Network* network, int pseudo_
   if (weights_address != nullptr) *weights_address = space + network->matrix_offset(pseudo_layer, matrix);
   const bool has_bias = matrix < 2 * network->gates;
   if (bias != nullptr) *bias = {network->type, {1, has_bias ? rows : 0, 1}};
-  if (bias_address != nullptr)
+  if (bias_address != nullptr) {
     *bias_address = has_bias ? space + network->bias_offset(pseudo_layer, matrix) : nullptr;
+  }
   return kOk;
 }
 
@@ -110,8 +111,9 @@ CUPRIT_EXPORT int cudnnGetRNNTempSpaceSizes(_, const Network* network, int train
   const std::size_t cells =
       static_cast<std::size_t>(data->sizes[0]) * data->sizes[1] * network->layers * network->directions;
   if (workspace != nullptr) *workspace = 0;
-  if (reserve != nullptr)
+  if (reserve != nullptr) {
     *reserve = training != 0 ? cells * (network->gates + 1) * network->hidden * network->element_bytes() : 0;
+  }
   return kOk;
 }
 

@@ -76,8 +76,9 @@ CUresult cuLogsUnregisterCallback(CUlogsCallbackHandle) { return CUDA_SUCCESS; }
 CUresult cuGetProcAddress(const char* name, void** function, int, cuuint64_t,
                           CUdriverProcAddressQueryResult* found) {
   *function = driver_entry_point(name);
-  if (found != nullptr)
+  if (found != nullptr) {
     *found = *function != nullptr ? CU_GET_PROC_ADDRESS_SUCCESS : CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
+  }
   return CUDA_SUCCESS;
 }
 

@@ -60,8 +60,9 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size, const CU
   const int device = properties->location.id;
   if (size % kGranule != 0) return CUDA_ERROR_INVALID_VALUE;
   if (const Status status = machine.create_context(device)) return driver_result(status);
-  if (const Status status = machine.take(device, static_cast<std::int64_t>(size)))
+  if (const Status status = machine.take(device, static_cast<std::int64_t>(size))) {
     return driver_result(status);
+  }
   *handle = reinterpret_cast<CUmemGenericAllocationHandle>(new Physical{size, device});
   return CUDA_SUCCESS;
 }
@@ -76,8 +77,9 @@ CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
 CUresult cuMemMap(CUdeviceptr address, size_t size, size_t, CUmemGenericAllocationHandle handle,
                   unsigned long long) {
   auto* physical = reinterpret_cast<Physical*>(handle);
-  if (physical->mapped_before)
+  if (physical->mapped_before) {
     return driver_result(Machine::get().unsupported("cuMemMap of one handle twice"));
+  }
   physical->mapped_before = true;
   return driver_result(adopt({pointer(address), size, Region::kMapped, physical->device}));
 }

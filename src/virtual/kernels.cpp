@@ -108,8 +108,9 @@ Status launch(const void* identity, const record::Launch& shape, void** argument
     return kSuccess;
   }
   // torch.cuda._sleep has no result.
-  if (std::strstr(kernel->name, "spin_kernel") != nullptr && binary::object_at(identity).is_pytorch())
+  if (std::strstr(kernel->name, "spin_kernel") != nullptr && binary::object_at(identity).is_pytorch()) {
     return kSuccess;
+  }
   return machine.compute(kernel->name);
 }
 

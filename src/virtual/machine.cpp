@@ -180,10 +180,11 @@ Rehearsal* cuprit_virtual_rehearse(Rehearsal* rehearsal) {
 
 bool cuprit_virtual_faulted() { return Machine::get().faulted(); }
 
-void cuprit_virtual_assert(const char* text) {
-  cuprit_process()->virtual_notes.assertion = cuprit::record::urgent_text(text);
-  Machine::get().fault(kAssert, "virtual GPU: block: [0,0,0], thread: [0,0,0] Assertion `" +
-                                    std::string(text) + "` failed.\n");
+void cuprit_virtual_assert(const char* operation, const char* reason) {
+  cuprit_process()->virtual_notes.assertion =
+      cuprit::record::urgent_text(std::string(operation) + ": " + reason);
+  Machine::get().fault(kAssert,
+                       "virtual GPU: Assertion failed in a kernel of " + std::string(operation) + ".\n");
 }
 
 void cuprit_virtual_unsupported(const char* what) { Machine::get().unsupported(what); }

@@ -83,8 +83,9 @@ nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char* id, nvmlDevice_t* devi
   const std::string bus = wanted.substr(wanted.find(':') + 1);
   for (int card = 0; card < Machine::get().card_count(); ++card) {
     const std::string own = bus_id(card);
-    if (strcasecmp(bus.c_str(), &own[own.find(':') + 1]) == 0)
+    if (strcasecmp(bus.c_str(), &own[own.find(':') + 1]) == 0) {
       return nvmlDeviceGetHandleByIndex_v2(card, device);
+    }
   }
   return NVML_ERROR_NOT_FOUND;
 }

@@ -40,8 +40,9 @@ cudaError_t last_error(bool clear) {
 
 cudaError_t entry_point(const char* name, void** function, cudaDriverEntryPointQueryResult* found) {
   *function = driver_entry_point(name);
-  if (found != nullptr)
+  if (found != nullptr) {
     *found = *function != nullptr ? cudaDriverEntryPointSuccess : cudaDriverEntryPointSymbolNotFound;
+  }
   return cudaSuccess;
 }
 

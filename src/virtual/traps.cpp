@@ -56,8 +56,9 @@ Traps& traps() {
   const Trap trap = traps().all[index];
   lock.unlock();
   Machine::get().unsupported(trap.name);
-  if (trap.status == kNotSupported && this_thread().rehearsal == nullptr)
+  if (trap.status == kNotSupported && this_thread().rehearsal == nullptr) {
     this_thread().last_error = kNotSupported;
+  }
   return trap.status;
 }
 

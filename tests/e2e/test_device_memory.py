@@ -217,6 +217,18 @@ def test_a_caught_error_is_not_blamed_for_a_later_failure(job):
     job(CATCHING + "raise ValueError('bad config')").run(room=100).verdict("not-cuda")
 
 
+@pytest.mark.parametrize(("ending", "causes"), [("raise SystemExit(3)", []), ("{}['lr']", ["not-cuda"])])
+def test_a_retry_inside_the_handler_clears_the_error_of_blame(job, ending, causes):
+    result = job(f"""
+        try:
+            torch.empty(1 << 40, device="cuda")
+        except torch.OutOfMemoryError:
+            torch.empty(8, device="cuda")
+            {ending}
+    """).run()
+    assert [finding["cause"] for finding in result.report["findings"]] == causes
+
+
 def test_a_spawned_workers_error_is_found(job):
     script = job("""
         def work(rank):

@@ -14,8 +14,9 @@ constexpr std::uint32_t kMachineCode = 2;
 
 std::vector<std::byte> fatbin(const std::vector<std::pair<std::uint32_t, std::uint32_t>>& images) {
   std::vector<std::uint32_t> words{0xba55ed50, 0x100001, static_cast<std::uint32_t>(images.size() * 40), 0};
-  for (const auto& [kind, capability] : images)
+  for (const auto& [kind, capability] : images) {
     words.insert(words.end(), {kind, 32, 8, 0, 0, 0, 0, capability, 0, 0});
+  }
   std::vector<std::byte> bytes(words.size() * 4);
   std::memcpy(bytes.data(), words.data(), bytes.size());
   return bytes;

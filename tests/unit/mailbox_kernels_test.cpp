@@ -27,12 +27,14 @@ TEST(CheckKernel, ReportsTheFirstOffenderWhicheverThreadFindsOne) {
   std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): repeatable on purpose
   for (int round = 0; round < 200; ++round) {
     std::vector<std::int64_t> values(1 + random() % 50);
-    for (auto& value : values)
+    for (auto& value : values) {
       value = random() % 20 == 0 ? -100 : static_cast<std::int64_t>(random() % 200) / 19;
+    }
     Mailbox mailbox{};
     const auto threads = static_cast<std::int64_t>(1 + random() % 7);
-    for (std::int64_t thread = threads - 1; thread >= 0; --thread)
+    for (std::int64_t thread = threads - 1; thread >= 0; --thread) {
       run_check(targets(values), &mailbox, thread, threads);
+    }
 
     const auto first = std::ranges::find(values, 10);
     ASSERT_EQ(mailbox.complete != 0, first != values.end());

@@ -78,9 +78,10 @@ class ComputingKernel final : public c10::OperatorKernel {
       const std::string_view name = base_name(op.operator_name());
       const bool asserts = is_assertion(error.what_without_backtrace()) || name == "_assert_async";
       if (!asserts || !rehearsed_whole) throw;
-      if (!nested)
-        cuprit_virtual_assert(
-            (std::string(name) + ": " + error.msg().substr(0, error.msg().find('\n'))).c_str());
+      if (!nested) {
+        cuprit_virtual_assert(std::string(name).c_str(),
+                              error.msg().substr(0, error.msg().find('\n')).c_str());
+      }
     }
   }
 

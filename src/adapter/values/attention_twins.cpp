@@ -22,9 +22,10 @@ class Attention {
 
   // The output and each row's log-sum-exp.
   std::tuple<at::Tensor, at::Tensor> forward(std::uint64_t seed) const {
-    if (fusable())
+    if (fusable()) {
       return at::_scaled_dot_product_flash_attention_for_cpu(query_, key_, value_, 0, causal_, mask(),
                                                              scale_);
+    }
     at::Tensor weights = probabilities();
     if (dropout_ > 0) weights.mul_(kept(weights, seed));
     return {at::matmul(weights, value_), at::Tensor()};
@@ -114,16 +115,18 @@ std::vector<at::Tensor> attend(const TwinCall& call) {
   }
   auto [output, log_sum] = attention.forward(seed);
   const at::Tensor& kept_log_sum = call.outputs[1];
-  if (log_sum.defined() && kept_log_sum.defined() && kept_log_sum.numel() != 0)
+  if (log_sum.defined() && kept_log_sum.defined() && kept_log_sum.numel() != 0) {
     attention.rows_of(kept_log_sum).copy_(log_sum);
+  }
   return {output};
 }
 
 std::vector<at::Tensor> attend_backward(const TwinCall& call) {
   const Arguments& given = call.arguments;
   std::uint64_t seed = 0;
-  if (given["dropout_p"].toDouble() > 0)
+  if (given["dropout_p"].toDouble() > 0) {
     std::memcpy(&seed, given.tensor("philox_seed").const_data_ptr(), sizeof seed);
+  }
   const bool of_bias = call.outputs.size() > 3 && call.outputs[3].defined();
   return Attention(given).backward(given.tensor(given.schema().arguments().front().name()), given, seed,
                                    of_bias);

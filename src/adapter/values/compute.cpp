@@ -58,8 +58,9 @@ class Computation {
     torch::jit::Stack stack = cpu_arguments(true);
     op_.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
     std::vector<c10::IValue> results;
-    for (std::size_t index = 0; index < stack.size(); ++index)
+    for (std::size_t index = 0; index < stack.size(); ++index) {
       results.push_back(place_for(op_.schema().returns()[index], stack[index]));
+    }
     results_ = results;
     store_results(stack);
     return results;
@@ -72,12 +73,14 @@ class Computation {
     c10::ScalarType narrow = at::kFloat;
     for (std::size_t index = 0; index < inputs_.size(); ++index) {
       const c10::AliasInfo* alias = op_.schema().arguments()[index].alias_info();
-      if (alias != nullptr && result.alias_info() != nullptr && *alias == *result.alias_info())
+      if (alias != nullptr && result.alias_info() != nullptr && *alias == *result.alias_info()) {
         return inputs_[index];
+      }
       for_each_tensor(inputs_[index], [&](const at::Tensor& input) {
         if (input.is_cuda()) device = input.device();
-        if (at::isReducedFloatingType(c10::toRealValueType(input.scalar_type())))
+        if (at::isReducedFloatingType(c10::toRealValueType(input.scalar_type()))) {
           narrow = c10::toRealValueType(input.scalar_type());
+        }
       });
     }
     return map_tensors(value, [&](const at::Tensor& computed) {
@@ -102,8 +105,9 @@ class Computation {
       } else {
         stack.push_back(aliases_.of(inputs_[index]));
       }
-      if (widen_everything_ || recipe_.widens_half)
+      if (widen_everything_ || recipe_.widens_half) {
         stack.back() = widened(stack.back(), is_written(argument) && !(fresh_outs && argument.is_out()));
+      }
     }
     return stack;
   }
@@ -112,8 +116,9 @@ class Computation {
     return map_tensors(value, [&](const at::Tensor& tensor) {
       const c10::ScalarType type = tensor.scalar_type();
       if (type != at::kHalf && type != at::kComplexHalf &&
-          (type != at::kBFloat16 || !(widen_everything_ || recipe_.widens_bfloat16)))
+          (type != at::kBFloat16 || !(widen_everything_ || recipe_.widens_bfloat16))) {
         return tensor;
+      }
       widened_ = true;
       at::Tensor wide = tensor.to(type == at::kComplexHalf ? at::kComplexFloat : at::kFloat);
       if (written) written_back_.emplace_back(tensor, wide);
@@ -123,8 +128,9 @@ class Computation {
 
   void reserve_host_memory(int copies) const {
     const auto reserve = [](const at::Tensor& tensor) {
-      if (tensor.is_cuda())
+      if (tensor.is_cuda()) {
         require_host_memory(tensor.const_data_ptr(), std::min(tensor.nbytes(), tensor.storage().nbytes()));
+      }
     };
     for (std::size_t index = 0; index < inputs_.size(); ++index) {
       if (is_written(op_.schema().arguments()[index])) for_each_tensor(inputs_[index], reserve);
@@ -142,8 +148,9 @@ class Computation {
     std::vector<at::Tensor> tensors;
     for (const c10::IValue& result : results_) {
       if (result.isTensor()) tensors.push_back(aliases_.of(result.toTensor()));
-      if (result.isTensorList())
+      if (result.isTensorList()) {
         for_each_tensor(result, [&](const at::Tensor& item) { tensors.push_back(aliases_.of(item)); });
+      }
       if (!result.isTensor() && !result.isTensorList()) tensors.emplace_back();
     }
     return tensors;
@@ -157,8 +164,9 @@ class Computation {
         store(values[index].toTensor(), result.toTensor());
       } else if (result.isTensorList() && values[index].isTensorList()) {
         const auto items = values[index].toListRef();
-        for (std::size_t item = 0; item < items.size(); ++item)
+        for (std::size_t item = 0; item < items.size(); ++item) {
           store(items[item].toTensor(), result.toListRef().at(item).toTensor());
+        }
       } else if (recipe_.twin == nullptr && !result.isTensor()) {
         result = values[index];
       }
@@ -199,8 +207,10 @@ auto on_cpu(const Attempt& attempt) {
     return attempt(false);
   } catch (const c10::Error& error) {
     const std::string_view message = error.what_without_backtrace();
-    if (message.find("Half") == std::string_view::npos && message.find("BFloat16") == std::string_view::npos)
+    if (message.find("Half") == std::string_view::npos &&
+        message.find("BFloat16") == std::string_view::npos) {
       throw;
+    }
     return attempt(true);
   }
 }

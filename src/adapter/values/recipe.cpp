@@ -58,8 +58,9 @@ std::optional<c10::OperatorHandle> out_form(const c10::OperatorHandle& op) {
     return all;
   }();
   if (op.schema().is_mutable() ||
-      !op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutogradNonFunctional))
+      !op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutogradNonFunctional)) {
     return std::nullopt;
+  }
   const auto& inputs = op.schema().arguments();
   const auto same = [](const auto& one, const auto& other) {
     return one.name() == other.name() && *one.type() == *other.type();
@@ -81,8 +82,9 @@ std::optional<c10::OperatorHandle> out_form(const c10::OperatorHandle& op) {
 std::optional<Recipe> recipe_for(const c10::OperatorHandle& op) {
   const std::string_view name = base_name(op.operator_name());
   const bool launches = op.hasKernelForDispatchKey(DispatchKey::CUDA) || computes_directly(op, name);
-  if (!launches || manages_memory(name) || returns_view(op.schema()) || name.starts_with("_to_sparse"))
+  if (!launches || manages_memory(name) || returns_view(op.schema()) || name.starts_with("_to_sparse")) {
     return std::nullopt;
+  }
 
   Recipe recipe;
   recipe.twin = twin_of(name);

@@ -67,18 +67,21 @@ std::vector<at::Tensor> run_network(const Arguments& given, const NetworkInputs&
   std::vector<std::vector<at::Tensor>> final_states(
       static_cast<Cell>(given["mode"].toInt()) == Cell::kLstm ? 2 : 1);
   for (std::int64_t layer = 0; layer < layers; ++layer) {
-    if (layer > 0 && drops_out(given))
+    if (layer > 0 && drops_out(given)) {
       data =
           data *
           at::empty(data.sizes(), data.options()).bernoulli_(keep, generator).mul_(keep > 0 ? 1 / keep : 0);
+    }
     std::vector<at::Tensor> states;
-    for (std::size_t kind = 0; kind < final_states.size(); ++kind)
+    for (std::size_t kind = 0; kind < final_states.size(); ++kind) {
       states.push_back(inputs.all[1 + kind].chunk(layers)[layer]);
+    }
     const auto results =
         run_cells(given, data, states, inputs.weights().slice(layer * weights_per_layer, weights_per_layer));
     data = results[0];
-    for (std::size_t kind = 0; kind < final_states.size(); ++kind)
+    for (std::size_t kind = 0; kind < final_states.size(); ++kind) {
       final_states[kind].push_back(results[1 + kind]);
+    }
   }
   std::vector<at::Tensor> results{data};
   for (const auto& states : final_states) results.push_back(at::cat(states));

@@ -74,6 +74,7 @@ void track(DeviceBlocks& blocks, const void* address, std::int64_t bytes) {
     blocks.remove(address);
     return;
   }
+  if (watched_process->out_of_memory.count != 0) watched_process->out_of_memory.satisfied_later = 1;
   const Whereabouts here = whereabouts();
   const std::lock_guard lock(blocks.mutex);
   Block& block = blocks.add(address);

@@ -59,8 +59,9 @@ void queue_check(const Requirement& requirement, record::Check check, c10::Devic
   const std::size_t rank = tensor.dim() - (rows ? 1 : 0);
   check.data = tensor.const_data_ptr();
   if (!element || check.data == nullptr ||
-      !describe_layout(tensor.sizes().slice(0, rank), tensor.strides().slice(0, rank), check))
+      !describe_layout(tensor.sizes().slice(0, rank), tensor.strides().slice(0, rank), check)) {
     return;
+  }
   if (rows) {
     check.row_length = tensor.size(-1);
     check.row_stride = tensor.stride(-1);

@@ -20,8 +20,9 @@ struct Redirection {
   template <class Function>
   Redirection(Function* original, Function* observer) : replacement(reinterpret_cast<void*>(observer)) {
     Dl_info info{};
-    if (dladdr(reinterpret_cast<void*>(original), &info) != 0 && info.dli_sname != nullptr)
+    if (dladdr(reinterpret_cast<void*>(original), &info) != 0 && info.dli_sname != nullptr) {
       symbol = info.dli_sname;
+    }
   }
 };
 

@@ -90,8 +90,9 @@ Whereabouts whereabouts() {
       here.site = {forward_stack(*node), here.site.step, 1};
       const int task = torch::autograd::get_current_graph_task_id() + 1;
       if (std::exchange(thread.graph_task, task) != task &&
-          !torch::autograd::get_current_graph_task_keep_graph())
+          !torch::autograd::get_current_graph_task_keep_graph()) {
         ++begun_passes;
+      }
     }
     return thread.latest = here;
   }
@@ -110,8 +111,9 @@ Whereabouts whereabouts() {
 record::Site locate(bool exact) noexcept {
   try {
     const ThreadSites& thread = thread_sites;
-    if (!exact && thread.instruction != 0 && thread.instruction == python_instruction())
+    if (!exact && thread.instruction != 0 && thread.instruction == python_instruction()) {
       return thread.latest.site;
+    }
     record::Site site = whereabouts().site;
     // The recording has no room for more ordinary stacks, but this one may be a fault's.
     if (exact && site.stack == 0 && thread.instruction != 0) site.stack = record_python_stack(true);
