@@ -55,7 +55,7 @@ void* LoadedObject::find(const char* symbol) const {
 
 bool LoadedObject::is_pytorch() const {
   return starts_with_any(file_name(), {"libtorch_cuda", "libtorch_cpu", "libtorch_python", "libtorch_nvshmem",
-                                       "libc10", "libcaffe2"});
+                                       "libc10", "libcaffe2", "libmagma"});
 }
 
 bool LoadedObject::is_nvidia() const {

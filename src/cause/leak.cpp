@@ -25,6 +25,7 @@ Leak total(const MemoryFailure& failure, const std::function<bool(const Holder&)
         in_steps ? holder.counts.earlier_bytes : holder.counts.bytes - holder.counts.bytes / rounds;
     if (leak.largest == nullptr) leak.largest = &holder;
     leak.bytes += bytes;
+    leak.outlives_updates |= in_steps || holder.counts.passes >= kMinRepeats;
     // One call can leave several blocks.
     leak.rounds = std::max(leak.rounds, !in_steps && holder.counts.calls >= kMinRepeats
                                             ? std::min(rounds, holder.counts.calls)

@@ -13,6 +13,7 @@ struct Leak {
   std::int64_t with_graph = 0;  // of those, the bytes that autograd holds
   std::uint32_t rounds = 0;
   bool counted_in_steps = false;  // optimizer steps; otherwise repetitions of a line
+  bool outlives_updates = false;  // or backward passes: firmer evidence than repetition alone
 };
 
 // Only a pile that is a real share of the memory, and without which the request would have fitted.

@@ -82,15 +82,19 @@ CUresult cuGetProcAddress(const char* name, void** function, int, cuuint64_t,
   return CUDA_SUCCESS;
 }
 
-// The driver's private interface. NVIDIA's compute libraries ask for it as they load, and do without it.
-// Anyone else is a CUDA runtime that bypassed the virtual GPU's, and whose launches would fail unseen.
+// The driver's private interface. NVIDIA's compute libraries and PyTorch's ask for it as they load, and do
+// without it. Anyone else is a CUDA runtime that bypassed the virtual GPU's, and whose launches would fail
+// unseen.
 CUresult cuGetExportTable(const void**, const CUuuid*) {
   const auto caller = binary::object_at(__builtin_return_address(0));
-  if (!caller.is_nvidia() || caller.file_name().starts_with("libcudart")) {
-    Machine::get().refuse("the CUDA runtime inside " +
-                          std::string(caller.path.empty() ? "the program" : caller.file_name()));
+  if (caller.is_pytorch() || (caller.is_nvidia() && !caller.file_name().starts_with("libcudart"))) {
+    return CUDA_ERROR_NOT_SUPPORTED;
   }
-  return CUDA_ERROR_NOT_SUPPORTED;
+  const std::string what =
+      "the CUDA runtime inside " + std::string(caller.path.empty() ? "the program" : caller.file_name());
+  // Before the job has used the device, a library is only loading or probing, and may never launch anything.
+  return driver_result(this_thread().has_context ? Machine::get().refuse(what)
+                                                 : Machine::get().unsupported(what));
 }
 
 CUresult cuDeviceGetCount(int* count) {

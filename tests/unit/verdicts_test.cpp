@@ -84,6 +84,15 @@ TEST_F(Verdict, KeptLossesAreNotBlamedForALargeBatch) {
   EXPECT_EQ(cause(), "oom-leak");
 }
 
+TEST_F(Verdict, APileThatPinsSegmentsIsALeakOnlyWithFirmEvidence) {
+  run_out(4 * kGiB, 9 * kGiB, 0, 2 * kGiB).holders = {pile(3 * kGiB, 20)};
+  EXPECT_EQ(cause(), "oom-leak");
+  process.memory->holders = {
+      {.kind = record::Kind::kOther,
+       .counts = {.bytes = 3 * kGiB, .repeats = 20, .held_by_python = 20, .interleaved = 1}}};
+  EXPECT_EQ(cause(), "oom-fragmentation");
+}
+
 TEST_F(Verdict, SiblingRanksAreOneFinding) {
   run_out(kGiB, kGiB, 9 * kGiB, kGiB).others = {{.bytes = 9 * kGiB, .pid = 7, .in_job = true, .rank = 1}};
   evidence.processes = {process, process};
