@@ -37,9 +37,10 @@ class MemoryVerdict {
       if (others_are_the_cause() && (!leak || leak->bytes < failure_.held_by_others)) return other_process();
       const bool fragments = holes_are_the_cause();
       // What piles up also pins segments, so both can be true.
-      if (leak &&
-          !(fragments && (leak->bytes <= cached_ / (leak->outlives_updates ? 2 : 1) || failure_.line_is_new)))
+      if (leak && !(fragments &&
+                    (leak->bytes <= cached_ / (leak->outlives_updates ? 2 : 1) || failure_.line_is_new))) {
         return leaking(*leak);
+      }
       if (fragments) return fragmented();
       return failure_.request >= usable_ / 10 * 9 && usable_ > 0 ? huge() : too_large();
     }();

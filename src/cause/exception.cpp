@@ -73,8 +73,9 @@ Finding unclassified(const ProcessEvidence& process) {
                   .place = raised.place};
   const bool mentions_cuda = std::ranges::any_of(process.exceptions, [&](const Exception& exception) {
     // The memory rules have already found that the job got past that one.
-    if (&exception != &raised && process.memory && contains_any(exception.message, {"out of memory"}))
+    if (&exception != &raised && process.memory && contains_any(exception.message, {"out of memory"})) {
       return false;
+    }
     return contains_any(exception.message, {"CUDA", "cudaError", "CUBLAS", "cuDNN", "CUDNN", "NCCL", "nccl",
                                             "cusolver", "cusparse", "cuFFT", "libcu", "libnv"});
   });
