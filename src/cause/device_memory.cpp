@@ -264,7 +264,7 @@ class MemoryVerdict {
     const std::int64_t other = failure_.bytes_of(Kind::kOther);
     if (!failure_.holders.empty()) {
       const Holder& largest = failure_.holders.front();
-      if (largest.kind >= Kind::kActivation && largest.counts.held_by_python >= 6 &&
+      if (largest.kind >= Kind::kActivation && largest.counts.held_by_python >= kMinRepeats &&
           largest.counts.bytes >= allocated_ / 2) {
         finding.remedies.push_back(
             fmt::format("{} results of {} are kept in Python at once; unless all are needed on the GPU, keep "

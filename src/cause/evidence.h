@@ -129,7 +129,6 @@ struct ProcessEvidence {
   std::optional<BadValue> bad_value;
   std::optional<CallFailure> device_error;
   std::optional<CallFailure> library_error;
-  std::optional<CallFailure> other_error;
   std::vector<LaunchFailure> launch_failures;  // the first and the last
   std::vector<Launch> unfinished;              // started on the device, and never ended
   std::vector<Launch> unconfirmed;             // queued since the last clean synchronisation, oldest first

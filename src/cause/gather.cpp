@@ -65,7 +65,6 @@ class ProcessReader {
                         .limitation = recorded_.text(process.limitation),
                         .device_error = failure(process.device_error),
                         .library_error = failure(process.library_error),
-                        .other_error = failure(process.other_error),
                         .pinned_request = process.pinned_request,
                         .unsupported = recorded_.text(process.virtual_notes.unsupported),
                         .approximated = recorded_.text(process.virtual_notes.approximated),

@@ -8,8 +8,6 @@ namespace {
 
 // Keeping the previous step's result beside the current one is ordinary.
 constexpr std::uint32_t kMinSteps = 3;
-// A shared encoder runs a few times in one forward pass.
-constexpr std::uint32_t kMinRepeats = 6;
 constexpr std::int64_t kMinShareDivisor = 5;
 
 bool can_leak(const Holder& holder) { return holder.kind >= record::Kind::kActivation; }

@@ -7,6 +7,9 @@
 
 namespace cuprit::cause {
 
+// Fewer live results of one line are no pile: a shared encoder runs a few times in one forward pass.
+constexpr std::uint32_t kMinRepeats = 6;
+
 struct Leak {
   const Holder* largest = nullptr;
   std::int64_t bytes = 0;       // kept from rounds that are over
