@@ -130,6 +130,11 @@ Status Machine::compute(const char* name) {
   return kSuccess;
 }
 
+Status Machine::inspect_kernel(const char* name) {
+  if (const Status status = enter()) return status;
+  return expects_values_ && this_thread().rehearsal == nullptr ? unsupported(name) : kSuccess;
+}
+
 Status Machine::take(int device, std::int64_t bytes) {
   return ledger_.take(card_of(device), bytes, card().capacity) ? kSuccess : kOutOfMemory;
 }

@@ -74,6 +74,9 @@ class Machine {
   Status begin_kernel(bool& runs);
   // A computation whose result only the adapter can supply.
   Status compute(const char* name);
+  // A question about a kernel's machine code, which is not read. A nominal answer is given only where it can
+  // just shape a launch that does nothing.
+  Status inspect_kernel(const char* name);
 
   Status take(int device, std::int64_t bytes);
   void give_back(int device, std::int64_t bytes);

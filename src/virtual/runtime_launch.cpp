@@ -104,13 +104,13 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void*) {
   attributes->maxThreadsPerBlock = record::kMaxThreadsPerBlock;
   attributes->maxDynamicSharedSizeBytes = record::kDefaultSharedBytes;
   attributes->ptxVersion = attributes->binaryVersion = Machine::get().card().capability;
-  return enter();
+  return result(Machine::get().inspect_kernel("cudaFuncGetAttributes"));
 }
 
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void*, int threads,
                                                           size_t shared_bytes) {
   *blocks = resident_blocks(threads, shared_bytes);
-  return enter();
+  return result(Machine::get().inspect_kernel("cudaOccupancyMaxActiveBlocksPerMultiprocessor"));
 }
 
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, const void* kernel,

@@ -157,3 +157,11 @@ print(extension.allocate_managed(), ctypes.CDLL("libcuda.so.1").cuGraphCreate(No
     assert result.stdout == "801 801\n"
     assert "does not implement cudaMallocManaged" in result.stderr
     assert "does not implement cuGraphCreate" in result.stderr
+
+
+@pytest.mark.virtual_only
+def test_figures_of_a_kernels_machine_code_are_not_invented(job):
+    result = job(with_extension("print(extension.ask_attributes(), extension.ask_occupancy())")).run()
+    assert result.stdout == "801 801\n"
+    assert "does not implement cudaFuncGetAttributes" in result.stderr
+    assert "does not implement cudaOccupancyMaxActiveBlocksPerMultiprocessor" in result.stderr
